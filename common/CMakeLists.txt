@@ -1,0 +1,1 @@
+leakd_library(common SOURCES fd.cpp LINKS absl::strings)

@@ -1,0 +1,1 @@
+leakd_library(target SOURCES target.cpp LINKS leakd_common)

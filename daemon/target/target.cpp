@@ -1,0 +1,142 @@
+#include "daemon/target/target.h"
+
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <array>
+#include <cinttypes>
+#include <cstdio>
+
+namespace leakd {
+namespace {
+
+std::optional<Mapping> parse_mapping(const std::string& line) {
+  Mapping mapping;
+  std::array<char, 5> access{};
+  unsigned major = 0;
+  unsigned minor = 0;
+  int path_start = 0;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote these numbers
+  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping.start,
+                  &mapping.end, access.data(), &mapping.offset, &major, &minor, &mapping.inode, &path_start) != 7) {
+    return std::nullopt;
+  }
+  mapping.device = makedev(major, minor);
+  mapping.readable = access[0] == 'r';
+  mapping.writable = access[1] == 'w';
+  mapping.executable = access[2] == 'x';
+  mapping.shared = access[3] == 's';
+  mapping.path = line.substr(path_start);
+  return mapping;
+}
+
+// Opening a device or a FIFO can block or have effects, so the type is checked on an O_PATH descriptor first.
+Result<Fd> reopen_regular(const Fd& located, const std::string& name) {
+  struct stat status{};
+  if (fstat(located.get(), &status) != 0) return fail_errno(name);
+  if (!S_ISREG(status.st_mode)) return fail(Failure::kInvalid, "{}: not a regular file", name);
+  return open_file(std::format("/proc/self/fd/{}", located.get()));
+}
+
+std::optional<std::string> field_of(std::string_view status, std::string_view name) {
+  const size_t start = status.find(std::format("\n{}:", name));
+  if (start == std::string_view::npos) return std::nullopt;
+  const std::string_view rest = status.substr(start + name.size() + 2);
+  return std::string(absl::StripAsciiWhitespace(std::string(rest.substr(0, rest.find('\n')))));
+}
+
+}  // namespace
+
+Result<Target> Target::open(pid_t pid) {
+  auto proc = open_file(std::format("/proc/{}", pid), O_PATH | O_DIRECTORY);
+  if (!proc) return fail(Failure::kNotFound, "no process has pid {}; check the number with ps", pid);
+  // These two descriptors stay tied to the address space that they were opened on.
+  auto memory = open_file("mem", O_RDONLY, proc->get());
+  auto pages = open_file("pagemap", O_RDONLY, proc->get());
+  if (!memory && memory.error().kind == Failure::kDenied) {
+    return fail(Failure::kDenied, "not allowed to read process {}; run leakd as root", pid);
+  }
+  if (memory && pages) {
+    Target target(pid, std::move(*proc), std::move(*memory), std::move(*pages));
+    if (target.image_alive()) return target;
+  }
+  return fail(Failure::kNotFound,
+              "process {} has no memory to probe: it or its main thread has exited, or it is a kernel thread", pid);
+}
+
+bool Target::image_alive() const {
+  // An unmapped address gives EIO while the address space lives, and end of file afterwards.
+  char byte = 0;
+  return pread(memory_.get(), &byte, 1, 0) != 0;
+}
+
+Result<std::vector<Mapping>> Target::mappings() const {
+  const auto text = read_file("maps", proc_.get());
+  if (!text || !image_alive()) return fail(Failure::kNotFound, "process {} has ended", pid_);
+  std::vector<Mapping> mappings;
+  for (const auto line : absl::StrSplit(*text, '\n', absl::SkipEmpty())) {
+    if (auto mapping = parse_mapping(std::string(line))) mappings.push_back(std::move(*mapping));
+  }
+  return mappings;
+}
+
+Result<Fd> Target::open_mapped(const Mapping& mapping) const {
+  return open_file(std::format("map_files/{:x}-{:x}", mapping.start, mapping.end), O_PATH, proc_.get())
+      .and_then([&](const Fd& located) { return reopen_regular(located, mapping.path); });
+}
+
+Result<Fd> Target::open_inside(const std::string& path) const {
+  const auto root = open_file("root", O_PATH | O_DIRECTORY, proc_.get());
+  if (!root) return std::unexpected(root.error());
+  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  const Fd located(static_cast<int>(syscall(SYS_openat2, root->get(), path.c_str(), &how, sizeof how)));
+  if (!located) return fail_errno(path);
+  return reopen_regular(located, path);
+}
+
+size_t Target::read(uint64_t address, std::span<std::byte> into) const {
+  return std::max<ssize_t>(0, pread(memory_.get(), into.data(), into.size(), static_cast<off_t>(address)));
+}
+
+double Target::resident_share(uint64_t address, uint64_t size) const {
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+  constexpr uint64_t kMostProbes = 61;
+  const uint64_t page = getpagesize();
+  const uint64_t first = (address + page - 1) / page;
+  const uint64_t last = (address + size) / page;
+  // Pages at the edges are shared with neighbours and headers, so they count as resident.
+  if (last <= first) return 1;
+  const uint64_t pages = last - first;
+  const uint64_t probes = std::min(pages, kMostProbes);
+  uint64_t absent = 0;
+  for (uint64_t probe = 0; probe < probes; ++probe) {
+    uint64_t entry = 0;
+    const auto at = static_cast<off_t>((first + (2 * probe + 1) * pages / (2 * probes)) * sizeof entry);
+    if (pread(pages_.get(), &entry, sizeof entry, at) != sizeof entry) return 1;
+    absent += (entry & kPresentOrSwapped) == 0 ? 1 : 0;
+  }
+  return 1 - static_cast<double>(absent * pages * page) / static_cast<double>(probes * size);
+}
+
+std::optional<uint64_t> Target::memory_bytes() const {
+  const std::string status = read_file("status", proc_.get()).value_or("");
+  uint64_t kibibytes = 0;
+  for (const auto* name : {"RssAnon", "RssShmem", "VmSwap"}) {
+    const auto value = field_of(status, name);
+    if (!value) return std::nullopt;
+    kibibytes += std::stoull(*value);
+  }
+  return kibibytes << 10;
+}
+
+std::optional<std::string> Target::status_field(std::string_view name) const {
+  return field_of(read_file("status", proc_.get()).value_or(""), name);
+}
+
+}  // namespace leakd

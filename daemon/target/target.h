@@ -1,0 +1,81 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+#include "common/result.h"
+
+namespace leakd {
+
+// One line of /proc/PID/maps.
+struct Mapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t offset = 0;
+  uint64_t device = 0;
+  uint64_t inode = 0;  // 0 where no file backs it
+  bool readable = false;
+  bool writable = false;
+  bool executable = false;
+  bool shared = false;
+  std::string path;  // as the job sees it; may be "[heap]", be empty, or end in " (deleted)"
+
+  bool operator==(const Mapping&) const = default;
+};
+
+// Read-only access to one program image of one process. It never follows an exec or a recycled pid: after
+// either, reads fail. Any thread may call it.
+class Target {
+ public:
+  static Result<Target> open(pid_t pid);
+
+  pid_t pid() const { return pid_; }
+  int proc_directory() const { return proc_.get(); }
+
+  // False once the process has ended or replaced its program.
+  bool image_alive() const;
+
+  Result<std::vector<Mapping>> mappings() const;
+
+  // The very file that is mapped, in any mount namespace, even if it has been deleted or replaced.
+  Result<Fd> open_mapped(const Mapping& mapping) const;
+
+  // A regular file by its path in the job's root. Links cannot leave that root.
+  Result<Fd> open_inside(const std::string& path) const;
+
+  // Returns how many bytes could be read, from the first on.
+  size_t read(uint64_t address, std::span<std::byte> into) const;
+
+  template <typename T>
+  std::optional<T> read(uint64_t address) const {
+    T value;
+    if (read(address, std::as_writable_bytes(std::span(&value, 1))) != sizeof value) return std::nullopt;
+    return value;
+  }
+
+  // How much of a range is in RAM or swap, from 0 to 1. A long range is sampled.
+  double resident_share(uint64_t address, uint64_t size) const;
+
+  // Anonymous, shared and swapped bytes.
+  std::optional<uint64_t> memory_bytes() const;
+
+  // A line of /proc/PID/status, without its name.
+  std::optional<std::string> status_field(std::string_view name) const;
+
+ private:
+  Target(pid_t pid, Fd proc, Fd memory, Fd pages)
+      : pid_(pid), proc_(std::move(proc)), memory_(std::move(memory)), pages_(std::move(pages)) {}
+
+  pid_t pid_;
+  Fd proc_;
+  Fd memory_;
+  Fd pages_;
+};
+
+}  // namespace leakd

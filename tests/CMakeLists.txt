@@ -1,0 +1,5 @@
+foreach(part IN ITEMS common config watch census stacks python ledger diagnose trace engine client)
+  add_subdirectory(unit/${part})
+endforeach()
+add_subdirectory(workloads)
+add_subdirectory(bench)
