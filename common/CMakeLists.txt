@@ -1,1 +1,1 @@
-leakd_library(common SOURCES fd.cpp text.cpp LINKS absl::strings)
+leakd_library(common SOURCES fd.cpp units.cpp text.cpp LINKS absl::strings)
