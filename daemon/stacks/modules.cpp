@@ -1,0 +1,141 @@
+#include "daemon/stacks/modules.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+namespace leakd {
+namespace {
+
+constexpr std::string_view kVdso = "[vdso]";
+
+std::string path_of(const Mapping& mapping) {
+  constexpr std::string_view kDeleted = " (deleted)";
+  return mapping.path.substr(0, mapping.path.size() - (mapping.path.ends_with(kDeleted) ? kDeleted.size() : 0));
+}
+
+// JITs map such files, which are not expected to be ELF.
+bool is_scratch_memory(std::string_view path) {
+  return path.starts_with("/memfd:") || path.starts_with("/dev/") || path.starts_with("/SYSV");
+}
+
+// The kernel's library has no file, but its mapping is a whole ELF image.
+Result<Fd> copy_vdso(const Target& target, const Mapping& mapping) {
+  std::vector<std::byte> image(mapping.end - mapping.start);
+  if (target.read(mapping.start, image) != image.size()) return fail(Failure::kNotFound, "it is gone");
+  Fd copy(memfd_create("vdso", MFD_CLOEXEC));
+  if (!copy || write(copy.get(), image.data(), image.size()) != std::ssize(image)) return fail_errno("copying it");
+  return copy;
+}
+
+std::optional<uint64_t> bias_of(const ElfFile& elf, const Mapping& mapping) {
+  // Segments can share a page of the file, so only the executable ones are candidates.
+  for (const auto& segment : elf.segments()) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0 &&
+        mapping.offset < segment.p_offset + segment.p_filesz &&
+        segment.p_offset < mapping.offset + (mapping.end - mapping.start)) {
+      return mapping.start - mapping.offset + segment.p_offset - segment.p_vaddr;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<CodeAddress> Layout::locate(uint64_t pc) const {
+  const auto range = std::ranges::upper_bound(ranges_, pc, {}, &Range::end);
+  if (range == ranges_.end() || pc < range->start) return std::nullopt;
+  return CodeAddress{range->loaded.module, pc - range->loaded.bias};
+}
+
+std::vector<Layout::Loaded> Layout::loaded() const {
+  std::vector<Loaded> loaded;
+  for (const auto& range : ranges_) {
+    if (range.loaded.module != kNoModule && !std::ranges::contains(loaded, range.loaded))
+      loaded.push_back(range.loaded);
+  }
+  return loaded;
+}
+
+Layout Layout::common(const Layout& first, const Layout& second) {
+  std::vector<Range> shared;
+  auto left = first.ranges_.begin();
+  auto right = second.ranges_.begin();
+  while (left != first.ranges_.end() && right != second.ranges_.end()) {
+    const Range overlap{std::max(left->start, right->start), std::min(left->end, right->end), left->loaded};
+    if (overlap.start < overlap.end && left->loaded == right->loaded) shared.push_back(overlap);
+    ++(left->end < right->end ? left : right);
+  }
+  return Layout(std::move(shared));
+}
+
+Layout ModuleTable::scan(const Target& target) {
+  std::vector<Layout::Range> ranges;
+  for (const auto& mapping : target.mappings().value_or({})) {
+    // A return address in [uprobes] stands in for one that only the kernel knows.
+    if (!mapping.executable || mapping.path == "[uprobes]") continue;
+    // The list is read in pieces, which can overlap if the job maps something meanwhile.
+    if (!ranges.empty() && mapping.start < ranges.back().end) continue;
+    const uint32_t id = identify(target, mapping);
+    const auto bias = id == kNoModule ? std::nullopt : bias_of(at(id).elf, mapping);
+    ranges.push_back({mapping.start, mapping.end, {bias ? id : kNoModule, bias.value_or(0)}});
+  }
+  return Layout(std::move(ranges));
+}
+
+uint32_t ModuleTable::identify(const Target& target, const Mapping& mapping) {
+  if (mapping.inode == 0 && mapping.path != kVdso) return kNoModule;
+  const std::string path = path_of(mapping);
+  const std::tuple key(mapping.device, mapping.inode, path);
+  const auto known = by_mapping_.find(key);
+  if (known != by_mapping_.end() && (known->second == kNoModule || !at(known->second).elf.overwritten())) {
+    return known->second;
+  }
+  const auto id = load(target, mapping, path);
+  if (id) return by_mapping_[key] = *id;
+  // It was unmapped a moment ago, and may be back by the next scan.
+  if (id.error().kind == Failure::kNotFound) return kNoModule;
+  if (!is_scratch_memory(path)) {
+    add_problem(std::format("Stacks may be cut short at {}, which cannot be read: {}.", path, id.error().message));
+  }
+  if (id.error().kind == Failure::kInvalid) by_mapping_[key] = kNoModule;
+  return kNoModule;
+}
+
+Result<uint32_t> ModuleTable::load(const Target& target, const Mapping& mapping, const std::string& path) {
+  auto elf = (path == kVdso ? copy_vdso(target, mapping) : target.open_mapped(mapping)).and_then(ElfFile::open);
+  if (!elf) return std::unexpected(elf.error());
+  if (!elf->is_x86_64()) return fail(Failure::kInvalid, "it is not 64-bit x86 code");
+  const std::pair file(elf->status().st_dev, elf->status().st_ino);
+  if (const auto known = by_file_.find(file); known != by_file_.end() && !at(known->second).elf.overwritten()) {
+    return known->second;
+  }
+  if (elf->sections_damaged()) {
+    add_problem(std::format("Frames in {} may lack names and lines: its ELF section headers are damaged.", path));
+  }
+  const std::scoped_lock lock(mutex_);
+  modules_.emplace_back(path, std::move(*elf));
+  return by_file_[file] = modules_.size() - 1;
+}
+
+const Module& ModuleTable::at(uint32_t id) const {
+  const std::scoped_lock lock(mutex_);
+  return modules_.at(id);
+}
+
+uint32_t ModuleTable::size() const {
+  const std::scoped_lock lock(mutex_);
+  return modules_.size();
+}
+
+std::vector<std::string> ModuleTable::problems() const {
+  const std::scoped_lock lock(mutex_);
+  return problems_;
+}
+
+void ModuleTable::add_problem(std::string sentence) const {
+  const std::scoped_lock lock(mutex_);
+  if (!std::ranges::contains(problems_, sentence)) problems_.push_back(std::move(sentence));
+}
+
+}  // namespace leakd
