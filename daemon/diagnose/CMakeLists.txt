@@ -1,0 +1,1 @@
+leakd_library(diagnose SOURCES alert_state.cpp budget.cpp exhaustion.cpp history.cpp staircase.cpp trend.cpp troughs.cpp)
