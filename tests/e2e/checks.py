@@ -1,0 +1,37 @@
+"""What several tests expect of leakctl's replies."""
+
+import re
+from pathlib import Path
+
+from harness.workloads import PLUGINS, marked_line
+
+OWN_FRAMES = 4  # a marked line may call a helper or two of the workload's own, which then allocates
+
+
+def place(frame):
+    return Path(frame["file"]).name, frame["line"]
+
+
+def assert_first_finding_is_marked(report, workload):
+    assert report["findings"], report["notes"]
+    own_files = {workload, PLUGINS.get(workload)}
+    own = [place(frame) for frame in report["findings"][0]["stack"] if place(frame)[0] in own_files]
+    assert marked_line(workload) in own[:OWN_FRAMES]
+
+
+def assert_blames_marked_line(report, workload):
+    assert report["verdict"] == "VERDICT_LEAK", report["notes"]
+    assert_first_finding_is_marked(report, workload)
+
+
+def assert_blames_nothing(report):
+    assert [place(finding["line"]) for finding in report["findings"]] == []
+    assert report["verdict"] != "VERDICT_LEAK"
+
+
+def assert_refused(reply, *patterns, exit_code=1):
+    """One line on standard error, which matches each pattern, and no other output."""
+    assert (reply.returncode, reply.stdout) == (exit_code, ""), reply.stderr
+    (message,) = reply.stderr.splitlines()
+    for pattern in patterns:
+        assert re.search(pattern, message, re.IGNORECASE)

@@ -1,0 +1,136 @@
+"""A leakd that sees only this process's descendants, and leakctl pointed at it."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from harness import LEAKCTL, LEAKD
+from harness.processes import PATIENCE, Process, wait_for
+
+Json = dict[str, Any]
+
+
+def run(*command: object, **options: Any) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+class Capture(Process):
+    """A `leakctl capture --json` whose probes are live."""
+
+    def __init__(self, command: Iterable[object], **options: Any) -> None:
+        super().__init__(command, stderr=subprocess.PIPE, **options)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.kill)
+            if not (line := self.stderr.next()).startswith("Probing pid"):
+                raise RuntimeError(line)
+            on_failure.pop_all()
+
+    def report(self, exit_code: int = 0) -> Json:
+        if self.wait() != exit_code:
+            raise RuntimeError(f"leakctl exited with {self.wait()}: {self.stderr.rest()}")
+        return dict(json.loads("\n".join(self.stdout.rest())))
+
+    def interrupt(self) -> Json:
+        """Ctrl-C, which a terminal sends to the whole process group."""
+        os.killpg(self.pid, signal.SIGINT)
+        return self.report(exit_code=130)
+
+
+class Daemon:
+    """`config` is the TOML text. `launcher` is what runs leakd, with its arguments. `user` is a uid."""
+
+    def __init__(
+        self, *flags: object, config: str = "", launcher: Iterable[object] = (LEAKD,), user: int | None = None
+    ) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="leakd-")
+        self.folder = Path(self._folder.name)
+        self.socket = self.folder / "leakd.sock"
+        self.config = self.folder / "leakd.toml"
+        self.config.write_text(config)
+        if user is not None:
+            os.chown(self.folder, user, user)
+        self._user = user
+        self._command = [*launcher, "--socket", self.socket, "--state-dir", self.folder, "--config", self.config]
+        self._command += ["--scope-pid", os.getpid(), "--metrics-listen", "off", *flags]
+        self.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._folder, self.process:
+            if self.process.running():
+                self.stop()
+
+    def start(self) -> None:
+        with (self.folder / "log").open("a") as log:
+            self.process = Process(self._command, stdout=log, stderr=log, user=self._user)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.process.kill)
+            wait_for("leakd to be ready", self._ready, interval=0.05)
+            on_failure.pop_all()
+
+    def _ready(self) -> bool:
+        if not self.process.running():
+            raise RuntimeError(f"leakd exited with {self.process.wait()}:\n{self.log()}")
+        return self.leakctl("status").returncode == 0
+
+    def stop(self) -> None:
+        self.process.signal(signal.SIGTERM)
+        if code := self.process.wait():
+            raise RuntimeError(f"leakd answered SIGTERM with exit code {code}:\n{self.log()}")
+
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def command(self, *words: object) -> list[object]:
+        return [LEAKCTL, "--socket", self.socket, *words]
+
+    def leakctl(self, *words: object) -> subprocess.CompletedProcess[str]:
+        return run(*self.command(*words))
+
+    def output(self, *words: object) -> str:
+        reply = self.leakctl(*words)
+        if reply.returncode != 0:
+            raise RuntimeError(f"leakctl exited with {reply.returncode}: {reply.stderr}")
+        return reply.stdout
+
+    def status(self) -> Json:
+        return dict(json.loads(self.output("status", "--json")))
+
+    def report(self, pid: int) -> Json:
+        return dict(json.loads(self.output("report", pid, "--json")))
+
+    def alerts(self, *flags: object) -> list[Json]:
+        return [json.loads(line) for line in self.output("alerts", "--json", *flags).splitlines()]
+
+    def start_capture(self, pid: int, *flags: object) -> Capture:
+        return Capture(self.command("capture", pid, "--json", *flags))
+
+    def capture(self, pid: int, *flags: object) -> Json:
+        with self.start_capture(pid, *flags) as capture:
+            return capture.report()
+
+    def wait_until_watched(self, pid: int) -> None:
+        wait_for(f"leakd to see {pid}", lambda: self.leakctl("report", pid).returncode == 0)
+
+    def wait_for_verdict(self, pid: int, verdict: str, never: str | None = None, timeout: float = PATIENCE) -> Json:
+        """The first report with that verdict, such as "LEAK". A report with the verdict `never` fails at once."""
+
+        def check() -> Json | None:
+            report = self.report(pid)
+            if report["verdict"] == f"VERDICT_{never}":
+                raise AssertionError(self.output("report", pid))
+            return report if report["verdict"] == f"VERDICT_{verdict}" else None
+
+        self.wait_until_watched(pid)
+        try:
+            return wait_for(verdict, check, timeout, interval=1)
+        except TimeoutError as error:
+            raise AssertionError(f"{error}, and the report is:\n{self.output('report', pid)}") from None
