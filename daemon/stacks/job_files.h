@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,9 +16,6 @@ class JobFiles {
 
   // Regular files only.
   Result<Fd> open(const std::string& path) const;
-
-  // A line without its indentation. Empty if the file is unreadable, very large, or changed after `built_at`.
-  std::string source_line(const std::string& path, uint32_t line, std::chrono::nanoseconds built_at) const;
 
  private:
   struct User {

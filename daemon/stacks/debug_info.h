@@ -1,0 +1,40 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "common/frame.h"
+#include "daemon/stacks/address_index.h"
+#include "daemon/stacks/section_copy.h"
+
+namespace leakd {
+
+// The functions and lines that one file's DWARF gives.
+class DebugInfo {
+ public:
+  // `shared` is the file that dwz made, or null.
+  static Result<std::unique_ptr<DebugInfo>> open(const ElfFile& elf, const ElfFile* shared);
+
+  // Innermost first, with function, file, line and inlined filled where known. Empty if nothing is.
+  std::vector<Frame> frames_at(uint64_t address);
+
+ private:
+  struct Unit {
+    AddressIndex<Dwarf_Die> functions;
+    uint64_t discarded_end = 0;  // the lines of functions that the linker dropped lie between address 0 and here
+  };
+
+  const Unit& index(Dwarf_Die* unit);
+  const std::string& name_of(Dwarf_Die function);
+
+  std::optional<SectionCopy> shared_;
+  std::optional<SectionCopy> own_;
+  AddressIndex<Dwarf_Die> units_;
+  absl::flat_hash_map<const void*, Unit> indexed_;
+  absl::flat_hash_map<const void*, std::string> names_;
+};
+
+}  // namespace leakd
