@@ -6,10 +6,15 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <absl/strings/ascii.h>
+
 #include <array>
 #include <iterator>
+#include <ranges>
 #include <sstream>
 #include <thread>
+
+#include "daemon/stacks/elf_file.h"
 
 namespace leakd {
 namespace {
@@ -67,6 +72,24 @@ Result<Fd> JobFiles::open(const std::string& path) const {
     if (become(*user_)) file = open_regular_in(root_, path);
   }).join();
   return file;
+}
+
+std::string JobFiles::source_line(const std::string& path, uint32_t line, std::chrono::nanoseconds built_at) const {
+  constexpr off_t kLargestSource = 4 << 20;
+  constexpr size_t kLongestLine = 200;
+  if (line == 0 || !path.starts_with('/')) return {};
+  const auto file = open(path);
+  struct stat status{};
+  if (!file || fstat(file->get(), &status) != 0 || status.st_size > kLargestSource || modified_at(status) > built_at) {
+    return {};
+  }
+  std::string text(status.st_size, '\0');
+  if (pread(file->get(), text.data(), text.size(), 0) != status.st_size) return {};
+  auto rest = text | std::views::split('\n') | std::views::drop(line - 1);
+  if (rest.empty()) return {};
+  std::string found(std::from_range, rest.front());
+  absl::StripAsciiWhitespace(&found);
+  return found.substr(0, kLongestLine);
 }
 
 }  // namespace leakd

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ class JobFiles {
 
   // Regular files only.
   Result<Fd> open(const std::string& path) const;
+
+  // A line without its indentation. Empty if the file is unreadable, very large, or changed after `built_at`.
+  std::string source_line(const std::string& path, uint32_t line, std::chrono::nanoseconds built_at) const;
 
  private:
   struct User {

@@ -67,7 +67,7 @@ std::vector<Frame> Symbolizer::look_up(CodeAddress code) {
     frame.build_id = module.elf.build_id();
     frame.offset = code.address;
     frame.origin = origin_of_frame(frame, known.origin);
-    frame.source = sources_.quote(frame.file, frame.line, modified_at(module.elf.status()));
+    frame.source = files_.source_line(frame.file, frame.line, modified_at(module.elf.status()));
   }
   return frames;
 }

@@ -9,7 +9,6 @@
 #include "common/frame.h"
 #include "daemon/stacks/job_files.h"
 #include "daemon/stacks/modules.h"
-#include "daemon/stacks/source_lines.h"
 
 namespace leakd {
 
@@ -32,7 +31,6 @@ class Symbolizer {
 
   const ModuleTable& modules_;
   JobFiles files_;
-  SourceLines sources_{files_};
   absl::flat_hash_map<uint32_t, std::unique_ptr<Knowledge>> knowledge_;
   absl::node_hash_map<CodeAddress, std::vector<Frame>> described_;
 };

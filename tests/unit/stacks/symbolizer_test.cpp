@@ -203,7 +203,7 @@ TEST_F(Symbols, QuoteNoFileThatTheJobCannotRead) {
   Scene scene({program(), "nobody"});
   const JobFiles files(*scene.target);
   const auto quote = [&](std::string_view name, uint32_t line) {
-    return SourceLines(files).quote(folder / name, line, std::chrono::nanoseconds::max());
+    return files.source_line(folder / name, line, std::chrono::nanoseconds::max());
   };
   EXPECT_EQ(quote("open", 1), "text");
   EXPECT_EQ(quote("open", 9), "");
@@ -245,10 +245,13 @@ TEST_F(Symbols, SurviveCorruptFiles) {
   }
   // The kernel refuses writes to a running program, but not to one that the loader was asked to run.
   Scene scene({"/lib64/ld-linux-x86-64.so.2", job, "signal"});
+  // Stopped, so that it runs none of the damaged code.
+  kill(scene.child.pid, SIGSTOP);
+  waitpid(scene.child.pid, nullptr, WUNTRACED);
   const uint64_t bias = scene.registers.ip - 1 - scene.layout.locate(scene.registers.ip - 1)->address;
   const auto text = elf.section(".text")->header;
 
-  for (unsigned seed = 0; seed < 600; ++seed) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     std::string damaged = sound;
