@@ -79,4 +79,9 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string_view utf8_prefix(std::string_view text, size_t bytes) {
+  while (bytes > 0 && bytes < text.size() && (text[bytes] & 0xc0) == 0x80) --bytes;
+  return text.substr(0, bytes);
+}
+
 }  // namespace leakd

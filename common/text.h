@@ -14,4 +14,7 @@ std::string valid_utf8(std::string_view text);
 // that reorder or hide text are spelled out, as \x1b or \u202e.
 std::string printable(std::string_view text);
 
+// The start of the text: at most `bytes` long, and not cut inside a character.
+std::string_view utf8_prefix(std::string_view text, size_t bytes);
+
 }  // namespace leakd

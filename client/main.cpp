@@ -1,0 +1,7 @@
+#include "client/arguments.h"
+#include "client/commands.h"
+
+int main(int argc, char** argv) {
+  const auto arguments = leakd::client::parse_arguments(argc, argv);
+  return arguments ? leakd::client::run(*arguments) : arguments.error();
+}

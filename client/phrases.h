@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "client/palette.h"
+#include "leakd/v1/leakd.pb.h"
+
+// The pieces that reports, alerts and the status share. What they return is safe to print.
+namespace leakd::client {
+
+std::string duration(double seconds);       // "2 h 10 min"
+std::string rate(double bytes_per_second);  // "+3.1 GiB/h"
+std::string grouped(uint64_t number);       // "40,000"
+std::string percent(double share);          // "94%", and "<1%" rather than "0%"
+
+// "1 job", "2 jobs". Give `plural` where adding an s is wrong.
+std::string counted(uint64_t number, std::string_view singular, std::string_view plural = {});
+
+std::string verdict_word(v1::Verdict verdict, const Palette& palette);
+
+// "train.py (pid 4121, alice, Slurm job 88213)"
+std::string process_title(const v1::Process& process, const Palette& palette);
+
+// A process that grows, on one line: who, the verdict, how fast, how long it has, and where.
+std::string suspect_summary(const v1::Suspect& suspect, const Palette& palette);
+
+}  // namespace leakd::client

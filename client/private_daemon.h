@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <stop_token>
+
+#include "client/connection.h"
+#include "common/fd.h"
+
+namespace leakd::client {
+
+// A leakd for one capture, which sees one process and lives no longer than this object or this process.
+class PrivateDaemon {
+ public:
+  PrivateDaemon() = default;
+  PrivateDaemon(const PrivateDaemon&) = delete;
+  PrivateDaemon& operator=(const PrivateDaemon&) = delete;
+  ~PrivateDaemon();
+
+  // Call it once, from the main thread: the kernel ends the daemon when the thread that started it ends.
+  Reply<Connection> start(int scope_pid, const std::stop_token& stop);
+
+ private:
+  Result<> spawn(int scope_pid);
+  bool running();
+  std::string last_words() const;
+  std::filesystem::path socket() const { return folder_ / "leakd.sock"; }
+
+  std::filesystem::path folder_;
+  Fd log_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace leakd::client

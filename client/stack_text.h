@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "client/palette.h"
+#include "leakd/v1/leakd.pb.h"
+
+namespace leakd::client {
+
+struct TextStyle {
+  Palette palette;
+  bool all_frames = false;  // fold and shorten nothing
+};
+
+using Frames = google::protobuf::RepeatedPtrField<v1::Frame>;
+
+// A line for each frame, innermost first, with an arrow at `blamed`. Interpreter plumbing is left out. Runtime frames,
+// the middle of a long run of library frames, and recursion fold into one line each.
+std::string stack_text(const Frames& frames, const v1::Frame& blamed, const TextStyle& style);
+
+}  // namespace leakd::client

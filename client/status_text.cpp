@@ -1,0 +1,33 @@
+#include "client/status_text.h"
+
+#include <format>
+
+#include "client/phrases.h"
+#include "common/text.h"
+
+namespace leakd::client {
+namespace {
+
+std::string probes(const v1::Status& status, const Palette& palette) {
+  if (status.probe_method().empty()) return palette.bad("unavailable: ") + printable(status.probe_problem());
+  std::string text = printable(status.probe_method());
+  if (status.probe_hit_seconds() > 0) text += std::format(", {:.0f} ns a hit", status.probe_hit_seconds() * 1e9);
+  if (status.watch_only()) text += ", only on request";
+  if (status.active_captures() != 0) text += std::format(", {} running", counted(status.active_captures(), "capture"));
+  return text;
+}
+
+}  // namespace
+
+std::string status_text(const v1::Status& status, const Palette& palette) {
+  std::string text = std::format("leakd {} watches {} in {}, and has run for {}.\n", printable(status.version()),
+                                 counted(status.processes(), "process", "processes"), counted(status.jobs(), "job"),
+                                 duration(status.uptime_seconds()));
+  text += std::format("{}   {}\n", palette.faint("Scope"), printable(status.scope()));
+  text += std::format("{}  {}\n\n", palette.faint("Probes"), probes(status, palette));
+  if (status.suspects().empty()) return text + "No growth found.\n";
+  for (const auto& suspect : status.suspects()) text += suspect_summary(suspect, palette) + '\n';
+  return text + std::format("\nFor the details: leakctl report {}\n", status.suspects(0).process().pid());
+}
+
+}  // namespace leakd::client
