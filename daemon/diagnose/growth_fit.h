@@ -13,7 +13,9 @@ struct GrowthFit {
   double high = 0;
   double floor_bytes = 0;  // at `end`
   double peak_above_floor = 0;
-  int steps = 0;  // 0 where the line was fitted to troughs
+  double scatter = 0;  // how far a typical trough is from the line
+  Seconds rhythm{};    // the time that a rise may take to show: the longest wait for a step, or an epoch at most
+  int steps = 0;       // 0 where the line was fitted to troughs
 
   Seconds start() const { return end - span; }
   double gain() const { return bytes_per_second * span.count(); }

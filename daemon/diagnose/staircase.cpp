@@ -56,6 +56,7 @@ std::optional<Stairs> Staircase::stairs() const {
                           .high = std::max(rate, rates.most),
                           .floor_bytes = last.after - step_bytes + rate * (time_ - last.start).count(),
                           .peak_above_floor = step_bytes,
+                          .rhythm = period,
                           .steps = count},
                   .period = period,
                   .last_step = last.start,
@@ -92,6 +93,7 @@ std::optional<Stairs> Staircase::stairs() const {
     const double rate = gain / elapsed.count();
     const double doubt = std::min((intervals.most - intervals.least + 1) / elapsed.count(), 0.5);
     longest = stairs_of(count, period, rate, {rate * (1 - doubt), rate * (1 + doubt)});
+    longest.fit.rhythm = Seconds{intervals.most};
   }
   return longest;
 }

@@ -6,6 +6,7 @@
 #include <format>
 #include <numbers>
 
+#include "common/units.h"
 #include "daemon/diagnose/troughs.h"
 
 namespace leakd {
@@ -21,6 +22,9 @@ constexpr auto kSpans = [] {
 }();
 constexpr double kLooksPerSpan = 12;
 constexpr double kGivenBackMargin = 2;
+constexpr double kNoiseMargin = 8;
+constexpr double kScatterMargin = 6;
+constexpr double kStraightRatio = 1.5;  // between the ends of the rate's interval
 
 // Growth that was under way at the first sample is believed soonest. The longer a process has been seen not to grow,
 // the likelier a rise is a passing phase.
@@ -31,6 +35,7 @@ constexpr Seconds kLongestWaitAfterGrowthEnded = 30min;
 constexpr Seconds kLongestUnknown = 45s;
 
 constexpr Seconds kStartUp = 11s;
+constexpr Seconds kLongestStartUp = 20s;
 constexpr double kSuspectFromWarmUpShare = 0.6;
 constexpr Seconds kShortestFlat = 5s;
 constexpr Seconds kLoneStepSuspicion = 45s;
@@ -58,15 +63,10 @@ bool supersedes(const GrowthFit& fit, const GrowthFit& old) {
   return fit.span >= old.span * 0.9 ? !outruns(old, fit) : outruns(fit, old);
 }
 
-std::string describe(Seconds span) {
-  if (span < 2min) return std::format("{:.0f} s", span.count());
-  return span < 2h ? std::format("{:.0f} min", span / 1min) : std::format("{:.1f} h", span / 1h);
-}
-
 std::string describe(const GrowthFit& fit) {
-  const double mebibytes = fit.gain() / (1 << 20);
-  if (fit.steps == 0) return std::format("the troughs rose by {:.0f} MiB in {}", mebibytes, describe(fit.span));
-  return std::format("{} steps about {} apart kept {:.0f} MiB", fit.steps, describe(fit.span / fit.steps), mebibytes);
+  const std::string gain = format_size(fit.gain());
+  if (fit.steps == 0) return std::format("the troughs rose by {} in {}", gain, format_duration(fit.span));
+  return std::format("{} steps about {} apart kept {}", fit.steps, format_duration(fit.span / fit.steps), gain);
 }
 
 }  // namespace
@@ -183,6 +183,13 @@ Seconds TrendTracker::shortest_claim() const {
                   std::min(2 * longest_ended_growth_, kLongestWaitAfterGrowthEnded));
 }
 
+// A rise may be a start-up followed by a first epoch, the tail of growth that has ended, or noise that wanders.
+bool TrendTracker::has_other_explanation(const GrowthFit& fit) const {
+  if (fit.steps > 0) return false;
+  const bool holds_start_up = first_age_ < kShortestFlat && first_age_ + fit.start() < kLongestStartUp;
+  return holds_start_up || fit.start() < growth_ended_ || fit.gain() < kNoiseMargin * given_back_after(Seconds{});
+}
+
 void TrendTracker::suspect(const GrowthFit& fit, Seconds until, const TrendSettings& settings) {
   if (first_age_ + time_ < settings.warm_up * kSuspectFromWarmUpShare) return;
   suspicion_ = fit;
@@ -192,12 +199,15 @@ void TrendTracker::suspect(const GrowthFit& fit, Seconds until, const TrendSetti
 void TrendTracker::consider(const GrowthFit& fit, const TrendSettings& settings) {
   if (!old_enough(settings)) return;
   const Seconds start = std::max(fit.start(), Seconds{});
-  if (!claim_) claim_ = Claim{.fit = fit, .since = start, .first_floor = fit.floor_at(start)};
+  if (!claim_) {
+    if (has_other_explanation(fit) && fit.high > kStraightRatio * fit.low) return;
+    claim_ = Claim{.fit = fit, .since = start, .first_floor = fit.floor_at(start)};
+  }
   if (start < claim_->since) {
     claim_->since = start;
     claim_->first_floor = fit.floor_at(start);
   }
-  if (fit.steps > 0) claim_->patience = std::max(claim_->patience, fit.span / fit.steps * kOverduePeriods);
+  claim_->patience = std::max(claim_->patience, fit.rhythm);
   if (supersedes(fit, claim_->fit)) claim_->fit = fit;
 }
 
@@ -213,15 +223,22 @@ void TrendTracker::review_claim(double bytes, const TrendSettings& settings) {
 
   // The stretches must be long enough for the growth to show through the noise, and to hold a trough each.
   const Seconds duration = claim.fit.end - claim.since;
-  const double rate = std::min(claim.fit.bytes_per_second, gain / duration.count());
+  const double mean_rate = gain / duration.count();
+  const double scatter = std::min(kScatterMargin * claim.fit.scatter, kGivenBackMargin * given_back_after(Seconds{}));
   Seconds stretch = std::max({claim.patience, kLeastPatience, duration * kPatienceShare});
-  while (stretch < duration / 2 && rate * stretch.count() < kGivenBackMargin * given_back_after(stretch)) {
-    stretch *= std::numbers::sqrt2;
+  while (stretch < duration / 2 &&
+         mean_rate * stretch.count() < std::max(kGivenBackMargin * given_back_after(stretch), scatter)) {
+    stretch *= 1.2;
   }
   claim.next_check = time_ + stretch / 16;
 
-  const double rise = history_.trough(time_ - stretch).low - history_.trough(time_ - 2 * stretch, time_ - stretch).low;
-  if (rise >= kStalledShare * std::max(rate, settings.min_bytes_per_second) * stretch.count()) return;
+  // Growth that resumed too lately to lift the whole stretch counts where it is more than noise.
+  const double lately = history_.trough(time_ - stretch / 4).low - kGivenBackMargin * given_back_after(stretch / 4);
+  const double rise = std::max<double>(history_.trough(time_ - stretch).low, lately) -
+                      history_.trough(time_ - 2 * stretch, time_ - stretch).low;
+  const double rate = std::max(std::min(claim.fit.bytes_per_second, mean_rate), settings.min_bytes_per_second);
+  if (rise >= kStalledShare * rate * stretch.count()) return;
+  growth_ended_ = claim.fit.end;
   longest_ended_growth_ = std::max(longest_ended_growth_, duration);
   withdraw();
 }

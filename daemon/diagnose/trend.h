@@ -79,6 +79,7 @@ class TrendTracker {
   void examine_steps(const TrendSettings& settings);
   double given_back_after(Seconds held) const;
   bool may_be_first_whole_tooth(const GrowthFit& fit) const;
+  bool has_other_explanation(const GrowthFit& fit) const;
   bool old_enough(const TrendSettings& settings) const;
   Seconds shortest_claim() const;
   void suspect(const GrowthFit& fit, Seconds until, const TrendSettings& settings);
@@ -100,6 +101,7 @@ class TrendTracker {
   double least_bytes_ = 0;
 
   std::optional<Claim> claim_;
+  Seconds growth_ended_{-1};
   Seconds longest_ended_growth_{};
   GrowthFit suspicion_;
   Seconds suspected_until_{-1};

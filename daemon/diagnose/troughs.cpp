@@ -13,10 +13,16 @@ namespace {
 // Of a part's even share of the gain. It is low because a capture slows the job, and with it the leak.
 constexpr double kLeastShare = 0.2;
 // How far a sawtooth's four troughs may be from their line, as a share of the gain.
-constexpr double kStraightness = 0.01;
+constexpr double kStraightness = 0.02;
 
 template <size_t Parts>
 using Troughs = std::array<History::Point, Parts>;
+
+double median(std::span<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
 
 // Gives up at the first part that is not below the next, as nearly every call does.
 template <size_t Parts>
@@ -62,7 +68,8 @@ std::optional<GrowthFit> fit_line(const History& history, const Troughs<Parts>& 
                 .span = span,
                 .bytes_per_second = slopes[(slopes.size() - 1) / 2],
                 .low = slopes[slopes.size() / 5],
-                .high = slopes[slopes.size() - 1 - slopes.size() / 5]};
+                .high = slopes[slopes.size() - 1 - slopes.size() / 5],
+                .rhythm = span / Parts};
 
   const double least_rise = kLeastShare * fit.gain() / Parts;
   const auto too_flat = [least_rise](const auto& earlier, const auto& later) {
@@ -72,12 +79,13 @@ std::optional<GrowthFit> fit_line(const History& history, const Troughs<Parts>& 
   const bool even = std::ranges::adjacent_find(troughs, too_flat) == troughs.end();
   if (fit.gain() < least_gain || !still_rising || !even) return std::nullopt;
 
-  std::array<double, 3> floors;
-  std::ranges::transform(std::span(troughs).last(3), floors.begin(), [&](const History::Point& trough) {
+  std::array<double, Parts> floors;
+  std::ranges::transform(troughs, floors.begin(), [&](const History::Point& trough) {
     return trough.low + fit.bytes_per_second * (now - trough.time).count();
   });
-  std::ranges::sort(floors);
-  fit.floor_bytes = floors[1];
+  fit.floor_bytes = median(std::span(floors).last(3));
+  for (double& floor : floors) floor = std::abs(floor - fit.floor_bytes);
+  fit.scatter = median(floors);
   fit.peak_above_floor = recurring_peak<Parts>(history, fit);
   return fit;
 }
@@ -97,7 +105,7 @@ std::optional<GrowthFit> fit_rising_troughs(const History& history, Seconds now,
   if (const auto eight = rising_troughs<8>(history, now, span, least_gain)) {
     if (const auto fit = fit_line(history, *eight, now, span, least_gain)) return fit;
   }
-  const auto fit = fit_line(history, *four, now, span, least_gain);
+  const auto fit = fit_line(history, *four, now, span, 2 * least_gain);
   return fit && is_straight_sawtooth(*four, *fit) ? fit : std::nullopt;
 }
 
