@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <toml++/toml.h>
+
+#include "common/result.h"
+#include "common/seconds.h"
+
+// Each reads one TOML value. An error says what was expected, and leaves the place to the caller.
+namespace leakd::config_values {
+
+Result<bool> flag(const toml::node& node);
+Result<double> size(const toml::node& node);
+Result<double> rate(const toml::node& node);  // in bytes a second
+Result<Seconds> duration(const toml::node& node, Seconds least, Seconds most);
+Result<double> share(const toml::node& node, double most);
+Result<std::vector<std::string>> globs(const toml::node& node);
+
+}  // namespace leakd::config_values
