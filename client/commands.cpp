@@ -123,7 +123,7 @@ ExitCode alerts(const Arguments& arguments) {
       request.clear_after_sequence();
       continue;
     }
-    if (!end && !(arguments.follow && end.error().kind == CallError::kNoDaemon)) return complain(end.error());
+    if (!end && (!arguments.follow || end.error().kind != CallError::kNoDaemon)) return complain(end.error());
     if (!arguments.follow) break;
     daemon = reconnect(arguments);
   }

@@ -7,7 +7,6 @@
 
 #include "client/phrases.h"
 #include "common/text.h"
-#include "common/units.h"
 
 namespace leakd::client {
 namespace {
@@ -23,9 +22,9 @@ uint64_t total(const v1::Usage& usage) {
 
 Lines memory(const v1::Usage& usage) {
   if (total(usage) == 0) return {};
-  std::string text = format_size(usage.anonymous_bytes()) + " anonymous";
-  if (usage.shared_bytes() != 0) text += std::format(", {} shared", format_size(usage.shared_bytes()));
-  if (usage.swapped_bytes() != 0) text += std::format(", {} swapped", format_size(usage.swapped_bytes()));
+  std::string text = amount(usage.anonymous_bytes()) + " anonymous";
+  if (usage.shared_bytes() != 0) text += std::format(", {} shared", amount(usage.shared_bytes()));
+  if (usage.swapped_bytes() != 0) text += std::format(", {} swapped", amount(usage.swapped_bytes()));
   return {text};
 }
 
@@ -42,8 +41,7 @@ Lines growth(const v1::Growth& growth) {
 
 Lines limit(const v1::Report& report) {
   if (!report.has_exhaustion()) return {};
-  return {
-      std::format("{} ({})", format_size(report.exhaustion().limit_bytes()), printable(report.exhaustion().limit()))};
+  return {std::format("{} ({})", amount(report.exhaustion().limit_bytes()), printable(report.exhaustion().limit()))};
 }
 
 std::string per_minute(double per_second) {
@@ -60,7 +58,7 @@ Lines hints(const auto& entries, auto describe) {
 }
 
 std::string size_hint(const v1::SizeGrowth& size) {
-  return std::format("{} blocks {}", format_size(size.size_bytes()), per_minute(size.blocks_per_second()));
+  return std::format("{} blocks {}", amount(size.size_bytes()), per_minute(size.blocks_per_second()));
 }
 
 std::string type_hint(const v1::TypeGrowth& type) {
@@ -71,11 +69,11 @@ std::string type_hint(const v1::TypeGrowth& type) {
 Lines job(const v1::Job& job, const Palette& palette) {
   if (job.processes() < 2) return {};
   Lines lines = {std::format("{}  {}  {}, {}", printable(job.id()), verdict_word(job.verdict(), palette),
-                             counted(job.processes(), "process", "processes"), format_size(total(job.usage())))};
+                             counted(job.processes(), "process", "processes"), amount(total(job.usage())))};
   if (job.has_growth()) lines.back() += ", " + rate(job.growth().bytes_per_second());
   for (const auto& member : job.members() | std::views::take(kMembersShown)) {
-    lines.push_back(std::format("{:>9}  {:>9}  {}  {}", member.pid(), format_size(member.bytes()),
-                                printable(member.name()), verdict_word(member.verdict(), palette)));
+    lines.push_back(std::format("{:>9}  {:>9}  {}  {}", member.pid(), amount(member.bytes()), printable(member.name()),
+                                verdict_word(member.verdict(), palette)));
   }
   if (const size_t shown = lines.size() - 1; shown < job.processes()) {
     lines.push_back(palette.faint(std::format("  ... and {} more", grouped(job.processes() - shown))));

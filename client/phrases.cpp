@@ -8,6 +8,8 @@
 
 namespace leakd::client {
 
+std::string amount(uint64_t bytes) { return format_size(static_cast<double>(bytes)); }
+
 std::string duration(double seconds) { return format_duration(Seconds{seconds}); }
 
 std::string rate(double bytes_per_second) { return format_rate(bytes_per_second); }

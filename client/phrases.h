@@ -10,6 +10,7 @@
 // The pieces that reports, alerts and the status share. What they return is safe to print.
 namespace leakd::client {
 
+std::string amount(uint64_t bytes);         // "3.1 GiB"
 std::string duration(double seconds);       // "2 h 10 min"
 std::string rate(double bytes_per_second);  // "+3.1 GiB/h"
 std::string grouped(uint64_t number);       // "40,000"
