@@ -15,6 +15,9 @@ from harness.processes import PATIENCE, Process, wait_for
 
 Json = dict[str, Any]
 
+# In a mount namespace with an empty /run, the default socket leads nowhere even if this machine runs a leakd.
+WITHOUT_DAEMON = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs empty /run && exec "$@"', "sh"]
+
 
 def run(*command: object, **options: Any) -> subprocess.CompletedProcess[str]:
     return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=PATIENCE, **options)
@@ -43,10 +46,15 @@ class Capture(Process):
 
 
 class Daemon:
-    """`config` is the TOML text. `launcher` is what runs leakd, with its arguments. `user` is a uid."""
+    """`config` is the TOML text, `launcher` the command that runs leakd, `user` a uid and `scope` a pid."""
 
     def __init__(
-        self, *flags: object, config: str = "", launcher: Iterable[object] = (LEAKD,), user: int | None = None
+        self,
+        *flags: object,
+        config: str = "",
+        launcher: Iterable[object] = (LEAKD,),
+        user: int | None = None,
+        scope: int | None = None,
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="leakd-")
         self.folder = Path(self._folder.name)
@@ -57,7 +65,7 @@ class Daemon:
             os.chown(self.folder, user, user)
         self._user = user
         self._command = [*launcher, "--socket", self.socket, "--state-dir", self.folder, "--config", self.config]
-        self._command += ["--scope-pid", os.getpid(), "--metrics-listen", "off", *flags]
+        self._command += ["--scope-pid", scope or os.getpid(), "--metrics-listen", "off", *flags]
         self.start()
 
     def __enter__(self) -> Self:

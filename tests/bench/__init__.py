@@ -1,0 +1,1 @@
+"""What leakd costs a job and a machine. tools/bench runs it."""

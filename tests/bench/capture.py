@@ -1,0 +1,48 @@
+"""What a capture costs the job while its probes are on."""
+
+import statistics
+import time
+
+from bench.measure import Setup, Tracer
+from bench.peers import floor, memleak
+from harness import LEAKCTL
+from harness.daemon import WITHOUT_DAEMON, Capture, Daemon
+from harness.processes import Process
+
+
+def capturing(daemon: Daemon) -> Tracer:
+    # So long that the whole timing falls in the capture's first and dearest phase, which probes allocations too.
+    return lambda pid: daemon.start_capture(pid, "--duration", "2m")
+
+
+def print_time_to_first_probe(setup: Setup, title: str, leakctl: list[object]) -> None:
+    times = []
+    for _ in range(setup.rounds):
+        with Process(setup.train_step().command) as job:
+            job.expect("ready")
+            asked = time.monotonic()
+            with Capture([*leakctl, "capture", job.pid, "--json"]) as live:
+                times.append(time.monotonic() - asked)
+                live.interrupt()
+    print(f"  {title:<30}{statistics.median(times):>10.3f}{min(times):>10.3f}{max(times):>10.3f}", flush=True)
+
+
+def capture(setup: Setup) -> None:
+    """leakd beside BCC memleak and empty probes, and the time to the first probe"""
+    with Daemon("--watch-only") as daemon:
+        for job in (setup.malloc_pairs(), setup.train_step()):
+            added = setup.compare(job, {"floor": floor, "leakd": capturing(daemon), "memleak": memleak})
+            print(
+                f"  leakd adds {added['leakd'] / added['memleak']:.3f} of what memleak adds (goal: 0.1),"
+                f" and {added['leakd'] / added['floor']:.2f} times what the floor adds (goal: 1.25)"
+            )
+        print("\nfirst probe, s (goal: 0.5)")
+        print_time_to_first_probe(setup, "running daemon", daemon.command())
+    print_time_to_first_probe(setup, "private daemon", [*WITHOUT_DAEMON, LEAKCTL])
+
+
+def python(setup: Setup) -> None:
+    """a capture with and without Python frames"""
+    with Daemon("--watch-only", "--no-python-frames") as native, Daemon("--watch-only") as merged:
+        added = setup.compare(setup.train_step(), {"native frames": capturing(native), "all frames": capturing(merged)})
+    print(f"  Python frames add {added['all frames'] / added['native frames'] - 1:+.1%} to the cost (goal: 10%)")

@@ -1,0 +1,50 @@
+"""What leakd is measured against."""
+
+import contextlib
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import BUILD
+from harness.processes import Process, libc_code, wait_for
+
+
+@contextlib.contextmanager
+def floor(pid: int) -> Iterator[None]:
+    """Empty probes at leakd's sites: the kernel's own price."""
+    with Process([BUILD / "bench/floor_bench", pid]) as probes:
+        probes.expect("ready")
+        yield
+
+
+def kernel_headers() -> Path:
+    """BCC compiles against kernel headers. Debian's serve for any kernel, once their two halves are merged."""
+    merged = BUILD / "memleak-headers"
+    if not merged.exists():
+        unfinished = merged.with_suffix(".partial")
+        for half in ("common", "amd64"):
+            package = max(Path("/usr/src").glob(f"linux-headers-*-{half}"))
+            for folder in ("include", "arch"):
+                shutil.copytree(package / folder, unfinished / folder, dirs_exist_ok=True)
+        unfinished.rename(merged)
+    return merged
+
+
+@contextlib.contextmanager
+def memleak(pid: int) -> Iterator[None]:
+    """BCC memleak with its defaults, except that it is spared the work of printing."""
+    command = ["/usr/bin/python3", "/usr/sbin/memleak-bpfcc", "-p", pid, 3600]
+    unprobed = previous = libc_code(pid)
+    with Process(command, env={"BCC_KERNEL_SOURCE": str(kernel_headers())}, stderr=subprocess.PIPE) as tracer:
+
+        def attached() -> bool:
+            """It does not say when, so wait until it has stopped adding breakpoints."""
+            nonlocal previous
+            if not tracer.running():
+                raise RuntimeError("memleak failed:\n" + "\n".join(tracer.stderr.rest()))
+            before, previous = previous, libc_code(pid)
+            return before == previous != unprobed
+
+        wait_for("memleak to attach", attached, interval=2)
+        yield
