@@ -1,6 +1,7 @@
 """What several tests expect of leakctl's replies."""
 
 import re
+import time
 from pathlib import Path
 
 from harness.workloads import PLUGINS, marked_line
@@ -35,3 +36,15 @@ def assert_refused(reply, *patterns, exit_code=1):
     (message,) = reply.stderr.splitlines()
     for pattern in patterns:
         assert re.search(pattern, message, re.IGNORECASE)
+
+
+def assert_stays_unblamed(daemon, pids, seconds=45):
+    """No process is called a leak in that time, which is enough to find one, and each ends up steady."""
+    for pid in pids:
+        daemon.wait_until_watched(pid)
+    for _ in range(seconds):
+        time.sleep(1)
+        for pid in pids:
+            assert daemon.report(pid)["verdict"] != "VERDICT_LEAK", daemon.output("report", pid)
+    for pid in pids:
+        daemon.wait_for_verdict(pid, "STEADY", never="LEAK")

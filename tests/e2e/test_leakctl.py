@@ -1,0 +1,150 @@
+"""leakctl by itself: its arguments, its messages, its terminal, and its private daemon."""
+
+import contextlib
+import os
+import pty
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from checks import assert_blames_marked_line, assert_first_finding_is_marked, assert_refused
+from harness import LEAKCTL
+from harness.daemon import WITHOUT_DAEMON, Capture, run
+from harness.processes import children, has_ended, libc_code, wait_for
+from harness.workloads import marked_line
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+@pytest.fixture
+def open_folder():
+    """Unlike tmp_path, anyone may read it, and it is short enough for a socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["capture"], "PID is required"),
+        (["capture", "train.py"], "process id.*'train.py'"),
+        (["report", "0"], "process id"),
+        (["capture", "1", "--duration", "soon"], "--duration.*soon"),
+        (["capture", "1", "--duration", "0s"], "above zero"),
+        (["capture", "1", "--min-size", "4 parsecs"], "--min-size.*parsecs"),
+        (["alerts", "--after=-1"], "sequence number"),
+        (["frobnicate"], "frobnicate"),
+    ],
+)
+def test_explains_a_mistake(open_folder, words, complaint):
+    assert_refused(run(LEAKCTL, "--socket", open_folder / "none", *words), complaint, "--help", exit_code=2)
+
+
+@pytest.mark.parametrize("words", [["status"], ["report", 1], ["alerts", "--follow"], ["capture", 1]])
+def test_says_that_there_is_no_daemon(open_folder, words):
+    socket = open_folder / "none"
+    assert_refused(run(LEAKCTL, *words, "--socket", socket), f"no daemon listens on {socket}", "start", exit_code=3)
+
+
+def test_says_that_the_socket_is_not_ours(daemon, open_folder):
+    reply = run(*AS_NOBODY, shutil.copy(LEAKCTL, open_folder), "--socket", daemon.socket, "status")
+    assert_refused(reply, "permission denied", "sudo")
+
+
+def test_says_that_a_private_daemon_needs_root(open_folder, start):
+    job = start("sleep", "infinity")
+    reply = run(*WITHOUT_DAEMON, *AS_NOBODY, shutil.copy(LEAKCTL, open_folder), "capture", job.pid)
+    assert_refused(reply, f"sudo leakctl capture {job.pid}", exit_code=3)
+
+
+def test_says_that_there_is_no_leakd_to_start(open_folder, start):
+    job = start("sleep", "infinity")
+    reply = run(*WITHOUT_DAEMON, shutil.copy(LEAKCTL, open_folder), "capture", job.pid)
+    assert_refused(reply, f"no {open_folder}/leakd", "install")
+
+
+def test_says_that_the_daemon_went_away(daemon, start):
+    job = start("sleep", "infinity")
+    with daemon.start_capture(job.pid, "--duration", "1h") as capture:
+        daemon.process.kill()
+        assert capture.wait() == 3
+        assert "went away" in capture.stderr.next()
+
+
+def test_takes_shared_options_before_or_after_the_command(daemon):
+    for words in (["--json", "--socket", daemon.socket, "status"], ["status", "--json", "--socket", daemon.socket]):
+        assert '"watch_only": true' in run(LEAKCTL, *words).stdout
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colours_only_a_willing_terminal(daemon, start, no_color, coloured):
+    assert "\x1b" not in daemon.output("status")
+    screen, terminal = pty.openpty()
+    leakctl = start(*daemon.command("status"), stdout=terminal, env={"TERM": "xterm", "NO_COLOR": no_color})
+    assert leakctl.wait() == 0
+    shown = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"leakd" in shown
+    assert (b"\x1b[" in shown) == coloured
+
+
+def test_prints_the_line_and_its_text(daemon, start_workload):
+    job = start_workload("steady_leak.c")
+    job.expect("ready")
+    headline, first, *_ = daemon.output("capture", job.pid, "--duration", "6s").splitlines()
+    assert headline.startswith(f"steady_leak (pid {job.pid}, root")
+    assert "  LEAK  host memory +" in headline
+    assert first.endswith(
+        "heap  {}:{} in main   void* block = malloc(kBlock);  // LEAK".format(*marked_line("steady_leak.c"))
+    )
+
+
+class TestPrivateDaemon:
+    @pytest.fixture
+    def capture_alone(self, open_folder):
+        """Gives the capture, and the pid of the daemon that it started."""
+        with contextlib.ExitStack() as stack:
+
+            def start(pid, *flags):
+                command = [*WITHOUT_DAEMON, LEAKCTL, "capture", pid, "--json", *flags]
+                capture = stack.enter_context(Capture(command, env={"TMPDIR": str(open_folder)}))
+                (daemon,) = children(capture.pid)
+                assert any(open_folder.iterdir())
+                return capture, daemon
+
+            yield start
+
+    def test_finds_the_line_and_leaves_nothing(self, capture_alone, start_workload, open_folder):
+        job = start_workload("steady_leak.c")
+        job.expect("ready")
+        capture, daemon = capture_alone(job.pid, "--duration", "6s")
+        assert_blames_marked_line(capture.report(), "steady_leak.c")
+        assert has_ended(daemon)
+        assert not any(open_folder.iterdir())
+
+    def test_outlives_ctrl_c_to_report(self, capture_alone, start_workload, open_folder):
+        job = start_workload("leak_on_cue.c")
+        job.expect("ready")
+        capture, daemon = capture_alone(job.pid, "--duration", "1h", "--sample-interval", 1)
+        job.send(300)
+        job.expect("done")
+        assert_first_finding_is_marked(capture.interrupt(), "leak_on_cue.c")
+        assert has_ended(daemon)
+        assert not any(open_folder.iterdir())
+
+    def test_dies_with_leakctl(self, capture_alone, start_workload):
+        job = start_workload("steady_leak.c")
+        job.expect("ready")
+        unprobed = libc_code(job.pid)
+        capture, daemon = capture_alone(job.pid, "--duration", "1h")
+        capture.signal(signal.SIGKILL)
+        wait_for("the daemon to end", lambda: has_ended(daemon))
+        wait_for("the probes to come off", lambda: libc_code(job.pid) == unprobed)
+
+    def test_needs_a_process(self):
+        assert_refused(run(*WITHOUT_DAEMON, LEAKCTL, "capture", 2**22 + 1), "no process 4194305")
