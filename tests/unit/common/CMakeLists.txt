@@ -1,0 +1,1 @@
+leakd_test(units SOURCES units_test.cpp LINKS leakd_common)

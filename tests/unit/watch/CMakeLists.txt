@@ -1,0 +1,1 @@
+leakd_test(watch SOURCES watch_test.cpp LINKS leakd_watch)
