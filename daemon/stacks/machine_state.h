@@ -26,9 +26,13 @@ inline constexpr uint32_t kCalleeSaved = 1U << kBx | 1U << kBp | 1U << kR12 | 1U
 // The registers whose values in one frame are known.
 class KnownRegisters {
  public:
+  bool knows(uint64_t number) const { return number < kRegisterCount && (known_ >> number & 1) != 0; }
+
+  // Only if known.
+  uint64_t operator[](uint64_t number) const { return values_[number]; }
+
   std::optional<uint64_t> get(uint64_t number) const {
-    if (number >= kRegisterCount || (known_ >> number & 1) == 0) return std::nullopt;
-    return values_[number];
+    return knows(number) ? std::optional(values_[number]) : std::nullopt;
   }
 
   void set(uint8_t number, uint64_t value) {
@@ -48,11 +52,19 @@ struct StackCopy {
   uint64_t start;
   std::span<const std::byte> bytes;
 
-  std::optional<uint64_t> word_at(uint64_t address) const {
+  bool holds(uint64_t address) const {
+    return bytes.size() >= sizeof(uint64_t) && address - start <= bytes.size() - sizeof(uint64_t);
+  }
+
+  // Only if held.
+  uint64_t operator[](uint64_t address) const {
     uint64_t word = 0;
-    if (bytes.size() < sizeof word || address - start > bytes.size() - sizeof word) return std::nullopt;
     std::memcpy(&word, &bytes[address - start], sizeof word);
     return word;
+  }
+
+  std::optional<uint64_t> word_at(uint64_t address) const {
+    return holds(address) ? std::optional((*this)[address]) : std::nullopt;
   }
 };
 

@@ -42,10 +42,14 @@ std::optional<uint64_t> bias_of(const ElfFile& elf, const Mapping& mapping) {
 
 }  // namespace
 
-std::optional<CodeAddress> Layout::locate(uint64_t pc) const {
+const Layout::Range* Layout::range_of(uint64_t pc) const {
   const auto range = std::ranges::upper_bound(ranges_, pc, {}, &Range::end);
-  if (range == ranges_.end() || pc < range->start) return std::nullopt;
-  return CodeAddress{range->loaded.module, pc - range->loaded.bias};
+  return range != ranges_.end() && range->holds(pc) ? &*range : nullptr;
+}
+
+std::optional<CodeAddress> Layout::locate(uint64_t pc) const {
+  const Range* range = range_of(pc);
+  return range != nullptr ? std::optional(range->code_at(pc)) : std::nullopt;
 }
 
 std::vector<Layout::Loaded> Layout::loaded() const {

@@ -52,6 +52,8 @@ class Layout {
     uint64_t end;
     Loaded loaded;
 
+    bool holds(uint64_t pc) const { return pc >= start && pc < end; }
+    CodeAddress code_at(uint64_t pc) const { return {loaded.module, pc - loaded.bias}; }
     bool operator==(const Range&) const = default;
   };
 
@@ -60,6 +62,7 @@ class Layout {
 
   // Nothing where there is no executable memory.
   std::optional<CodeAddress> locate(uint64_t pc) const;
+  const Range* range_of(uint64_t pc) const;
 
   // In order of address, without kNoModule.
   std::vector<Loaded> loaded() const;

@@ -29,14 +29,18 @@ bool is_runtime(std::string_view path) {
 
 bool is_in_python_package(std::string_view path) { return contains_any(path, {"/site-packages/", "/dist-packages/"}); }
 
+// Interpreters from pyenv and the like have debug information, and live in a home folder.
+bool is_python(std::string_view path) {
+  return starts_with_any(path.substr(path.rfind('/') + 1), {"libpython", "python3"}) || path.contains("/lib-dynload/");
+}
+
 bool is_in_conda_prefix(std::string_view path, const JobFiles& files) {
-  return std::ranges::any_of(Parts{"/lib/", "/bin/python"}, [&](std::string_view folder) {
-    const size_t at = path.find(folder);
-    if (at == std::string_view::npos) return false;
+  for (size_t at = path.find("/lib/"); at != std::string_view::npos; at = path.find("/lib/", at + 1)) {
     // The file marks every prefix. It can be empty, which `open` refuses as invalid.
     const auto marker = files.open(std::format("{}/conda-meta/history", path.substr(0, at)));
-    return marker || marker.error().kind == Failure::kInvalid;
-  });
+    if (marker || marker.error().kind == Failure::kInvalid) return true;
+  }
+  return false;
 }
 
 bool is_runtime_source(std::string_view file) {
@@ -49,9 +53,8 @@ bool is_runtime_source(std::string_view file) {
 
 Origin origin_of_module(std::string_view path, const JobFiles& files) {
   if (is_runtime(path)) return Origin::kRuntime;
-  const bool installed = starts_with_any(path, {"/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/", "/usr/local/cuda",
-                                                "/usr/local/lib/libpython"}) ||
-                         is_in_python_package(path) || is_in_conda_prefix(path, files);
+  const bool installed = starts_with_any(path, {"/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/", "/usr/local/cuda"}) ||
+                         is_python(path) || is_in_python_package(path) || is_in_conda_prefix(path, files);
   return installed ? Origin::kLibrary : Origin::kUser;
 }
 

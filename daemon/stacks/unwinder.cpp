@@ -10,13 +10,17 @@ namespace {
 
 using Kind = FrameRules::Kind;
 
+// The steps that every frame takes avoid std::optional: copying it stalled the processor for half of their time.
+constexpr uint64_t kUnknown = 0;
+
+uint64_t cfa_by(const FrameRules& rules, const StackCopy& memory, const KnownRegisters& registers) {
+  if (registers.knows(rules.cfa_register)) return registers[rules.cfa_register] + rules.cfa_offset;
+  return evaluate(rules.cfa_expression, registers, memory, std::nullopt).value_or(kUnknown);
+}
+
 // Turns a frame's registers into its caller's, and returns the frame's CFA.
-std::optional<uint64_t> follow_rules(const FrameRules& rules, const StackCopy& memory, KnownRegisters& registers) {
-  const auto cfa =
-      rules.cfa_expression.empty()
-          ? registers.get(rules.cfa_register).transform([&](uint64_t base) { return base + rules.cfa_offset; })
-          : evaluate(rules.cfa_expression, registers, memory, std::nullopt);
-  if (!cfa) return std::nullopt;
+uint64_t follow_rules(const FrameRules& rules, const StackCopy& memory, KnownRegisters& registers) {
+  const uint64_t cfa = cfa_by(rules, memory, registers);
   // Expressions read this frame's registers, so they are all computed before any is replaced.
   absl::InlinedVector<std::pair<uint8_t, uint64_t>, kRegisterCount> computed;
   for (const auto& rule : rules.computed) {
@@ -25,26 +29,23 @@ std::optional<uint64_t> follow_rules(const FrameRules& rules, const StackCopy& m
     if (value) computed.emplace_back(rule.number, *value);
   }
   registers.keep_only(rules.unchanged);
-  registers.set(kSp, *cfa);
+  registers.set(kSp, cfa);
   for (const auto& [number, value] : computed) registers.set(number, value);
   for (const auto& [number, offset] : rules.saved) {
-    if (const auto value = memory.word_at(*cfa + offset)) registers.set(number, *value);
+    if (memory.holds(cfa + offset)) registers.set(number, memory[cfa + offset]);
   }
   return cfa;
 }
 
 // Likewise, for a function that is taken to begin with `push rbp; mov rbp, rsp`.
-std::optional<uint64_t> follow_frame_pointer(const StackCopy& memory, KnownRegisters& registers) {
-  const auto base = registers.get(kBp);
-  if (!base || base < registers.get(kSp) || *base % 8 != 0) return std::nullopt;
-  const auto saved_base = memory.word_at(*base);
-  const auto return_address = memory.word_at(*base + 8);
-  if (!saved_base || !return_address) return std::nullopt;
+uint64_t follow_frame_pointer(const StackCopy& memory, KnownRegisters& registers) {
+  const uint64_t base = registers.get(kBp).value_or(kUnknown);
+  if (base < registers[kSp] || base % 8 != 0 || !memory.holds(base) || !memory.holds(base + 8)) return kUnknown;
   registers.keep_only(0);
-  registers.set(kBp, *saved_base);
-  registers.set(kIp, *return_address);
-  registers.set(kSp, *base + 16);
-  return *base + 16;
+  registers.set(kBp, memory[base]);
+  registers.set(kIp, memory[base + 8]);
+  registers.set(kSp, base + 16);
+  return base + 16;
 }
 
 std::optional<ZydisDecodedInstruction> decode(std::span<const std::byte> code) {
@@ -101,28 +102,32 @@ NativeStack Unwinder::unwind(const Layout& layout, const Registers& registers, s
 
   NativeStack result;
   result.frames.reserve(64);
-  uint64_t sp = registers.sp;
-  auto code = layout.locate(registers.ip - 1);
-  while (code && result.frames.size() < kMostFrames) {
-    NativeFrame& frame = result.frames.emplace_back(*code, sp, sp);
-    const FrameRules& rules = rules_->at(*code);
+  const Layout::Range* range = layout.range_of(registers.ip - 1);
+  for (uint64_t pc = registers.ip - 1; range != nullptr && result.frames.size() < kMostFrames;) {
+    const uint64_t sp = known[kSp];
+    const CodeAddress code = range->code_at(pc);
+    NativeFrame& frame = result.frames.emplace_back(code, sp, sp);
+    const FrameRules& rules = rules_->at(code);
     if (rules.kind == Kind::kOutermost) {
       result.whole = true;
       break;
     }
     const bool guessed = rules.kind == Kind::kMissing;
     const bool interrupted = rules.kind == Kind::kSignal;
-    const auto cfa = guessed ? follow_frame_pointer(memory, known) : follow_rules(rules, memory, known);
-    // Only a signal can lead to another stack. An interrupted function may hold its return address in a register.
-    if (!cfa || (*cfa < sp && !interrupted)) break;
-    const auto ip = known.get(kIp);
-    const uint64_t caller_sp = known.get(kSp).value_or(*cfa);
-    const auto caller = ip ? layout.locate(interrupted ? *ip : *ip - 1) : std::nullopt;
-    if (guessed && !(caller && could_call_code_without_rules({caller->module, caller->address + 1}))) break;
-    if (!interrupted) frame.cfa = *cfa;
-    if (caller == code && caller_sp == sp) break;
-    code = caller;
-    sp = caller_sp;
+    const uint64_t cfa = guessed ? follow_frame_pointer(memory, known) : follow_rules(rules, memory, known);
+    // Only a signal can lead to another stack, further down.
+    if (cfa == kUnknown || (cfa < sp && !interrupted)) break;
+    if (!guessed && !interrupted) frame.cfa = cfa;
+    if (!known.knows(kIp)) break;
+
+    const uint64_t caller = interrupted ? known[kIp] : known[kIp] - 1;
+    if (caller == pc && known[kSp] == sp) break;
+    if (!range->holds(caller)) range = layout.range_of(caller);
+    if (guessed) {
+      if (range == nullptr || !could_call_code_without_rules(range->code_at(known[kIp]))) break;
+      frame.cfa = cfa;
+    }
+    pc = caller;
   }
   return result;
 }

@@ -228,6 +228,7 @@ TEST_F(Symbols, TellInstalledLibrariesByTheirPlace) {
   EXPECT_EQ(origin_of_module("/v/site-packages/torch/lib/libgomp-a34b.so.1", files), Origin::kRuntime);
   EXPECT_EQ(origin_of_module("/v/site-packages/torch/lib/libc10.so", files), Origin::kLibrary);
   EXPECT_EQ(origin_of_module("/usr/lib/x86_64-linux-gnu/libcurl.so.4", files), Origin::kLibrary);
+  EXPECT_EQ(origin_of_module("/home/a/.pyenv/versions/3.11.7/lib/libpython3.11.so.1.0", files), Origin::kLibrary);
   EXPECT_EQ(origin_of_module(folder / "env/lib/libsvm.so", files), Origin::kLibrary);
   EXPECT_EQ(origin_of_module(folder / "project/lib/libsvm.so", files), Origin::kUser);
   EXPECT_EQ(origin_of_frame({.file = "/v/site-packages/torch/include/ATen/ATen.h", .line = 1}, Origin::kUser),
@@ -251,7 +252,9 @@ TEST_F(Symbols, SurviveCorruptFiles) {
   const uint64_t bias = scene.registers.ip - 1 - scene.layout.locate(scene.registers.ip - 1)->address;
   const auto text = elf.section(".text")->header;
 
-  for (unsigned seed = 0; seed < 300; ++seed) {
+  // --gtest_random_seed chooses another batch.
+  const unsigned first = 300 * GTEST_FLAG_GET(random_seed);
+  for (unsigned seed = first; seed < first + 300; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     std::string damaged = sound;
