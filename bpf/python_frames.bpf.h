@@ -60,7 +60,8 @@ PYTHON_INLINE __u32 python_fingerprint(const volatile struct python_layout* layo
 // 0 if the thread runs no Python.
 PYTHON_INLINE __u64 python_innermost_frame(const volatile struct python_layout* layout, __u64 thread_pointer,
                                            __u64* scratch) {
-  const __u64 slots = layout->thread_table ? python_word(scratch, thread_pointer + layout->thread_table) : thread_pointer;
+  const __u64 slots =
+      layout->thread_table ? python_word(scratch, thread_pointer + layout->thread_table) : thread_pointer;
   const __u64 state = python_word(scratch, slots + layout->thread_slot);
   // A null state is common, and reading through it would cost a page fault.
   if (!state || python_word(scratch, state + layout->state_thread_id) != thread_pointer) return 0;

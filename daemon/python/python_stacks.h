@@ -20,7 +20,7 @@
 
 namespace leakd {
 
-// Joins the Python frames of a sample to its native ones. One thread merges, and another may call the rest meanwhile.
+// Joins the Python frames of a sample to its native ones. One thread merges, and another may describe meanwhile.
 class PythonStacks {
  public:
   struct Merged {
@@ -44,8 +44,7 @@ class PythonStacks {
 
  private:
   struct Line {
-    std::string file;
-    std::string function;
+    const PythonFunction* function;
     uint32_t number;
     Origin origin;
   };
@@ -62,8 +61,8 @@ class PythonStacks {
   const SourceFiles sources_;
   FrameReader reader_;
 
-  std::string launcher_;     // the stub that started the job, if one did
-  std::string own_package_;  // the installed package that is the job, if one is
+  const PythonFunction* launcher_ = nullptr;  // the stub that started the job, if one did
+  std::string own_package_;                   // the installed package that is the job, if one is
   std::vector<Origin> origins_;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, Origin>, uint32_t> line_ids_;  // by function, line and origin
 
