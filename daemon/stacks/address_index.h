@@ -24,8 +24,8 @@ class AddressIndex {
   }
 
   const T* find(uint64_t address) const {
-    auto entry = std::ranges::upper_bound(entries_, address, {}, &Entry::start);
-    while (entry != entries_.begin() && (--entry)->reach > address) {
+    const auto beyond = std::ranges::upper_bound(entries_, address, {}, &Entry::start);
+    for (auto entry = std::reverse_iterator(beyond); entry != entries_.rend() && entry->reach > address; ++entry) {
       if (entry->end > address) return &entry->value;
     }
     return nullptr;

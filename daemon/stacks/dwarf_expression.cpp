@@ -22,12 +22,12 @@ Value combine(uint8_t operation, uint64_t left, uint64_t right) {
     case DW_OP_xor:   return left ^ right;
     case DW_OP_shl:   return right < 64 ? left << right : 0;
     case DW_OP_shr:   return right < 64 ? left >> right : 0;
-    case DW_OP_eq:    return order == 0;
-    case DW_OP_ne:    return order != 0;
-    case DW_OP_lt:    return order < 0;
-    case DW_OP_le:    return order <= 0;
-    case DW_OP_gt:    return order > 0;
-    case DW_OP_ge:    return order >= 0;
+    case DW_OP_eq:    return std::is_eq(order);
+    case DW_OP_ne:    return std::is_neq(order);
+    case DW_OP_lt:    return std::is_lt(order);
+    case DW_OP_le:    return std::is_lteq(order);
+    case DW_OP_gt:    return std::is_gt(order);
+    case DW_OP_ge:    return std::is_gteq(order);
     default:          return std::nullopt;
   }
   // clang-format on

@@ -8,6 +8,8 @@
 namespace leakd {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr uint64_t kMostSections = 1 << 16;
 constexpr uint64_t kMostNameBytes = 1 << 20;
 constexpr uint64_t kMostNoteBytes = 1 << 16;
@@ -20,7 +22,7 @@ std::string build_id_among(std::string_view notes, uint64_t alignment) {
     std::memcpy(&note, notes.data(), sizeof note);
     const uint64_t value = padded(sizeof note + note.n_namesz);
     if (value + note.n_descsz > notes.size()) break;
-    if (note.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof note, note.n_namesz) == std::string_view("GNU", 4)) {
+    if (note.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof note, note.n_namesz) == "GNU\0"sv) {
       return to_hex(notes.substr(value, note.n_descsz));
     }
     notes.remove_prefix(std::min(notes.size(), padded(value + note.n_descsz)));

@@ -105,7 +105,7 @@ Result<> SectionCopy::reserve(uint64_t bytes) {
   // No one copy may take all of the memory, which many small ones put to better use.
   if (bytes <= kMostInMemory / 3) {
     memory_.reset(new uint64_t(bytes));
-    if ((bytes_in_memory += bytes) <= kMostInMemory) {
+    if (bytes_in_memory.fetch_add(bytes) + bytes <= kMostInMemory) {
       file_ = Fd(memfd_create("sections", MFD_CLOEXEC));
       if (!file_) return fail_errno("memfd_create");
       return {};

@@ -79,7 +79,7 @@ volatile int one = 1;
   STAY();
 }
 
-[[gnu::noinline]] void recurse(int depth) {
+[[gnu::noinline]] void recurse(long depth) {
   depth > 0 ? recurse(depth - 1) : stop_here();
   STAY();
 }
