@@ -33,7 +33,7 @@ bool is_thread_arena_address(uint64_t address) {
 
 // Arenas form a ring, so each names a successor.
 template <typename IsSuccessor>
-std::optional<Arena> find_arena(std::span<const uint64_t> words, uint64_t start, IsSuccessor is_successor) {
+std::optional<MallocArena> find_arena(std::span<const uint64_t> words, uint64_t start, IsSuccessor is_successor) {
   for (size_t bin = kWordsFromTop; bin + kArenaEnd <= words.size(); ++bin) {
     const auto is_empty_bin = [&](size_t index) {
       const uint64_t as_chunk = start + index * kWord - sizeof(ChunkHeader);
@@ -43,7 +43,7 @@ std::optional<Arena> find_arena(std::span<const uint64_t> words, uint64_t start,
     const uint64_t system_bytes = words[bin + kSystemBytes];
     if (system_bytes == 0 || words[bin + kMostSystemBytes] == 0) continue;
     if (!is_successor(words[bin + kNextArena], start + bin * kWord)) continue;
-    return Arena{start + (bin - kWordsFromTop) * kWord, start + (bin + kArenaEnd) * kWord, system_bytes};
+    return MallocArena{start + (bin - kWordsFromTop) * kWord, start + (bin + kArenaEnd) * kWord, system_bytes};
   }
   return std::nullopt;
 }

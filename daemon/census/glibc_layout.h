@@ -27,14 +27,14 @@ struct ChunkHeader {
 };
 
 // A `malloc_state`.
-struct Arena {
+struct MallocArena {
   uint64_t top_field = 0;  // holds the address of the chunk that is the arena's unused end
   uint64_t end = 0;
   uint64_t system_bytes = 0;
 };
 
 struct MainArena {
-  Arena arena;
+  MallocArena arena;
   std::optional<uint64_t> mmapped_bytes;  // in all the process's mmapped chunks
 };
 
@@ -52,7 +52,7 @@ struct ThreadHeapHeader {
 struct ThreadHeap {
   uint64_t start = 0;
   uint64_t first_chunk = 0;
-  Arena arena;
+  MallocArena arena;
 };
 
 std::optional<ThreadHeap> thread_heap_at(const Target& target, uint64_t start);

@@ -8,7 +8,7 @@ namespace leakd {
 namespace {
 
 bool saw(const HeapCensus& census, uint64_t cell) {
-  return std::ranges::none_of(census.unseen, [&](const AddressRange& range) { return range.holds(cell); });
+  return std::ranges::none_of(census.unseen, [&](const AddressRange& range) { return range.contains(cell); });
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ Places find_places(const Target& target, const std::vector<Mapping>& mappings) {
   // A static program has glibc's data at the end of its own.
   if (places.library_data.empty() && program_data) places.library_data.push_back(*program_data);
   // Without address randomisation, the mapping can begin with the program's own variables.
-  if (const uint64_t first = first_program_break(target); places.program_break.holds(first)) {
+  if (const uint64_t first = first_program_break(target); places.program_break.contains(first)) {
     places.program_break.start = first;
   }
   return places;
@@ -78,12 +78,12 @@ class Survey {
   }
 
  private:
-  uint64_t top_of(const glibc::Arena& arena) const { return target_.read<uint64_t>(arena.top_field).value_or(0); }
+  uint64_t top_of(const glibc::MallocArena& arena) const { return target_.read<uint64_t>(arena.top_field).value_or(0); }
 
   // A heap ends at its arena's top chunk, or with a fence if the arena has moved on.
-  uint64_t limit_in(AddressRange heap, const glibc::Arena& arena) const {
+  uint64_t limit_in(AddressRange heap, const glibc::MallocArena& arena) const {
     const uint64_t top = top_of(arena);
-    return heap.holds(top) ? top : heap.end - kFenceBytes;
+    return heap.contains(top) ? top : heap.end - kFenceBytes;
   }
 
   void count_program_break(AddressRange range) {

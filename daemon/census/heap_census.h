@@ -4,18 +4,12 @@
 #include <map>
 #include <vector>
 
+#include "common/address_range.h"
 #include "common/result.h"
 #include "common/seconds.h"
 #include "daemon/target/target.h"
 
 namespace leakd {
-
-struct AddressRange {
-  uint64_t start = 0;
-  uint64_t end = 0;
-
-  bool holds(uint64_t address) const { return address >= start && address < end; }
-};
 
 // glibc's heap at about one moment. A chunk's size is the request and an 8-byte header, rounded up to 16, or to
 // pages if it is mmapped. Freed blocks that wait in a thread's cache or a fast bin count as in use.

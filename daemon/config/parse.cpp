@@ -163,9 +163,12 @@ class Parser {
 // TOML's own message for `burst = 10s` is about a character that it did not expect.
 std::string syntax_advice(std::string_view text, uint32_t line_number) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return "; save the file as UTF-8, not UTF-16";
+  if (text.contains('\r') && !text.contains('\n')) return "; save the file with LF or CRLF line endings";
   const std::vector<std::string> lines = absl::StrSplit(std::string(text), '\n');
   if (line_number == 0 || line_number > lines.size()) return "";
   const std::string line = lines[line_number - 1].substr(0, lines[line_number - 1].find('#'));
+  if (line.contains("\u00a0")) return "; replace the no-break space with a plain one";
+  if (line.starts_with("```")) return "; remove the Markdown fence";
   if (line.contains("“") || line.contains("‘")) return "; use straight quotes, not curly ones";
   const size_t equals = line.find('=');
   if (equals == std::string::npos) return "";

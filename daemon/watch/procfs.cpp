@@ -34,6 +34,9 @@ enum StatField {
 constexpr uint64_t kForkedOnlyFlag = 0x40;        // PF_FORKNOEXEC
 constexpr uint64_t kKernelThreadFlag = 0x200000;  // PF_KTHREAD
 
+// A process's position in the listing of /proc is its pid plus a little more than this.
+constexpr off_t kFirstProcessPosition = 256;
+
 constexpr size_t kMostArgumentBytes = 4096;
 constexpr size_t kMostEnvironmentBytes = size_t{1} << 20;
 constexpr uint32_t kMostNodes = 100'000;
@@ -85,9 +88,9 @@ std::optional<ProcessStatus> parse_status(std::string_view text) {
   return status;
 }
 
-std::optional<std::vector<ListedProcess>> list_numbers(int parent, const std::string& path) {
+std::optional<std::vector<ListedProcess>> list_numbers(int parent, const std::string& path, off_t position = 0) {
   const auto directory = open_file(path, O_RDONLY | O_DIRECTORY, parent);
-  if (!directory) return std::nullopt;
+  if (!directory || lseek(directory->get(), position, SEEK_SET) < 0) return std::nullopt;
   std::vector<ListedProcess> found;
   alignas(dirent64) std::array<char, 32768> buffer;
   while (const ssize_t count = getdents64(directory->get(), buffer.data(), buffer.size())) {
@@ -156,13 +159,16 @@ ProcFs::ProcFs(std::string root, Fd directory)
       directory_(std::move(directory)),
       load_(open_file("loadavg", O_RDONLY, directory_.get()).value_or(Fd())) {}
 
-std::optional<std::vector<ListedProcess>> ProcFs::list() const { return list_numbers(directory_.get(), "."); }
+std::optional<std::vector<ListedProcess>> ProcFs::list(pid_t first) const {
+  return list_numbers(directory_.get(), ".", first == 0 ? 0 : kFirstProcessPosition + first);
+}
 
-std::string ProcFs::population_stamp() const {
+std::optional<pid_t> ProcFs::newest_pid() const {
   std::array<char, 128> buffer;
-  const std::string_view load(buffer.data(), std::max<ssize_t>(0, pread(load_.get(), buffer.data(), buffer.size(), 0)));
-  // It ends with the number of threads and the last pid given out.
-  return std::string(load.substr(std::min(load.find('/'), load.size())));
+  const ssize_t count = pread(load_.get(), buffer.data(), buffer.size(), 0);
+  if (count <= 0) return std::nullopt;
+  const std::string_view line(buffer.data(), count - 1);
+  return whole_number<pid_t>(line.substr(line.rfind(' ') + 1));
 }
 
 Result<Fd> ProcFs::open_stat(pid_t pid) const {

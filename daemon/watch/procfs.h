@@ -60,10 +60,12 @@ class ProcFs {
   static Result<ProcFs> open(const std::string& root);
 
   const std::string& root() const { return root_; }
-  std::optional<std::vector<ListedProcess>> list() const;
 
-  // Changes whenever a process or thread is born or reaped. Empty if unknown.
-  std::string population_stamp() const;
+  // Those from `first` on, at a cost that does not depend on the others.
+  std::optional<std::vector<ListedProcess>> list(pid_t first = 0) const;
+
+  // The last one given out. They rise until they wrap around.
+  std::optional<pid_t> newest_pid() const;
 
   // A file that is kept open is cheaper to read again, and never follows a recycled pid.
   Result<Fd> open_stat(pid_t pid) const;

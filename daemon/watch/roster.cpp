@@ -3,23 +3,27 @@
 #include <algorithm>
 #include <ranges>
 
-#include "daemon/watch/pace.h"
-
 namespace leakd {
 namespace {
 
 constexpr size_t kDeepestFamily = 4096;
+constexpr Seconds kWholeListingInterval{15};
 
 }  // namespace
 
 std::vector<pid_t> Roster::refresh(const ProcFs& proc, Seconds now) {
-  std::string stamp = proc.population_stamp();
-  if (!stamp.empty() && stamp == stamp_ && now < listing_due_) return {};
-  const auto listed = proc.list();
+  // A pid is given out a moment before its process shows, so each is looked for twice.
+  const auto [earlier, last] = newest_pids_;
+  const auto newest = proc.newest_pid();
+  newest_pids_ = {last.or_else([&] { return newest; }), newest};
+  const bool whole = now >= listing_due_ || !earlier || last < earlier || newest < last;
+  if (!whole && newest == earlier) return {};
+  const auto listed = proc.list(whole ? 0 : *earlier + 1);
   if (!listed) return {};
-  stamp_ = std::move(stamp);
-  listing_due_ = now + kFlatInterval;
-  ++listings_;
+  if (whole) {
+    listing_due_ = now + kWholeListingInterval;
+    ++listings_;
+  }
 
   std::vector<pid_t> doubtful;
   for (const auto& [pid, inode] : *listed) {
@@ -30,6 +34,7 @@ std::vector<pid_t> Roster::refresh(const ProcFs& proc, Seconds now) {
     entry.inode = inode;
     entry.due = now;
   }
+  if (!whole) return doubtful;
   absl::erase_if(entries_, [&](const auto& entry) {
     const bool gone = entry.second.listing != listings_;
     if (gone) doubtful.push_back(entry.first);

@@ -2,8 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "daemon/watch/procfs.h"
@@ -20,12 +20,13 @@ class Roster {
   // With no `root`, every process is in scope but for leakd's and the kernel's.
   Roster(std::optional<ProcessId> root, pid_t self) : root_(root), self_(self) {}
 
-  // Returns the pids that have gone, or may have been recycled.
+  // Finds newborns each time, and lists everything now and then. Returns pids that have gone or may be recycled.
   std::vector<pid_t> refresh(const ProcFs& proc, Seconds now);
 
   // Those that have waited longest come first.
   std::vector<pid_t> due(Seconds now) const;
   void set_due(pid_t pid, Seconds when) { entries_[pid].due = when; }
+  void forget(pid_t pid) { entries_.erase(pid); }
 
   // Settled at the first call for a process, so an orphan keeps its kin.
   Kin kin(const ProcFs& proc, pid_t pid, const ProcessStat& stat);
@@ -33,7 +34,7 @@ class Roster {
  private:
   struct Entry {
     uint64_t inode = 0;
-    uint64_t listing = 0;  // the last that had it
+    uint64_t listing = 0;  // the last whole one that had it
     Seconds due{};
     uint64_t start_ticks = 0;  // of the process that `kin` is about
     std::optional<Kin> kin;
@@ -45,7 +46,7 @@ class Roster {
   pid_t self_;
   absl::flat_hash_map<pid_t, Entry> entries_;
   uint64_t listings_ = 0;
-  std::string stamp_;
+  std::array<std::optional<pid_t>, 2> newest_pids_;  // at the last two refreshes, the earlier first
   Seconds listing_due_{};
 };
 

@@ -99,14 +99,14 @@ class Watcher::State {
   }
 
   Result<ProcessId> find(pid_t pid) {
-    const auto stat = stat_of_process(proc_, pid);
-    if (!stat) return std::unexpected(stat.error());
     if (Process* process = watched(pid)) {
       process->review_due = now();
       if (look_at(*process)) return process->sample.id;
       drop(pid);
     }
-    return admit(pid, *stat).transform([&](Process* process) { return process->sample.id; });
+    return stat_of_process(proc_, pid)
+        .and_then([&](const ProcessStat& stat) { return admit(pid, stat); })
+        .transform([](const Process* process) { return process->sample.id; });
   }
 
   const Identity* identity(ProcessId id) const {
@@ -173,7 +173,10 @@ class Watcher::State {
       } else {
         --most;
         roster_.set_due(pid, now());  // to the back of the queue, unless it is settled now
-        const auto process = proc_.stat(pid).and_then([&](const ProcessStat& stat) { return admit(pid, stat); });
+        const auto stat = proc_.stat(pid);
+        if (!stat && stat.error().kind != Failure::kSystem) roster_.forget(pid);
+        if (!stat) continue;
+        const auto process = admit(pid, *stat);
         if (process) next_.samples.push_back((*process)->sample);
         if (!process && process.error().kind == Failure::kBusy) ++next_.unwatched;
       }

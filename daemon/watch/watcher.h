@@ -13,7 +13,7 @@ namespace leakd {
 // What changed since the last poll. Apply it in the order of its members.
 struct Poll {
   std::vector<ProcessId> started;      // also those that find() met first
-  std::vector<ProcessId> ended;        // or left the scope; their identities last until the next poll
+  std::vector<ProcessId> ended;        // or left the scope, up to 5 s ago; identities last until the next poll
   std::vector<ProcessId> replaced;     // by exec: the same id, with a new identity
   std::vector<ProcessSample> samples;  // each poll while a process's memory moves, else every 5 s
   std::vector<JobSample> jobs;         // likewise; a job with no process left gets no more

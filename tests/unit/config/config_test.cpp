@@ -65,6 +65,8 @@ TEST(Config, NamesTheLineAndWhatWasExpected) {
       {"\n[[exclude]]", "leakd.toml:2: exclude: expected a name"},
       {"[[include]]\nuser = []", "empty list"},
       {"[[include]]\nuser = “bob”", "straight quotes"},
+      {"watch_only\u00a0= true", "no-break space"},
+      {"# old Mac\rwatch_only = true", "line endings"},
       {"zz = 1\naa = 2", "leakd.toml:1: unknown key \"zz\""},
       {"zz = 1\naa = 2", "\nleakd.toml:2: unknown key \"aa\""},
   };

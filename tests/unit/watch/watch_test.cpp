@@ -280,6 +280,16 @@ TEST(WatchRealProcesses, FollowsAChildThroughGrowthExecStopAndDeath) {
   EXPECT_EQ(watcher.find(child.pid()).error().kind, Failure::kNotFound);
 }
 
+TEST(WatchRealProcesses, FindsANewbornBetweenWholeListings) {
+  const Child child({"sh", "-c", "echo; read x; sh -c 'echo; read x'; exit"});
+  ASSERT_TRUE(child.hear());
+  Watcher watcher = Watcher::create({.pid = child.pid()}).value();
+  watcher.poll(Seconds(1));
+  watcher.find(child.pid()).value();
+  ASSERT_TRUE(child.ask());
+  while (watcher.process_count() < 2) watcher.poll(Seconds(2));
+}
+
 TEST(WatchRealProcesses, AThreadIdNamesItsProcess) {
   const auto refusal = std::async(std::launch::async, [] { return Watcher::create({.pid = gettid()}).error(); }).get();
   EXPECT_THAT(refusal.message, HasSubstr(std::format("thread of process {}", getpid())));
