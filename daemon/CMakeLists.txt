@@ -1,3 +1,6 @@
 foreach(part IN ITEMS target config watch census stacks python ledger diagnose trace engine serve)
   add_subdirectory(${part})
 endforeach()
+
+add_executable(leakd main.cpp options.cpp)
+target_link_libraries(leakd PRIVATE leakd_serve CLI11::CLI11)

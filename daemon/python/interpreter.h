@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "common/address_range.h"
 #include "daemon/python/offsets.h"
 #include "daemon/stacks/modules.h"
 #include "daemon/target/target.h"
@@ -17,13 +18,6 @@ struct ObjectAllocator {
   CodeAddress realloc;
   CodeAddress free;
   uint32_t pool_size;
-};
-
-struct AddressRange {
-  uint64_t start = 0;
-  uint64_t end = 0;
-
-  bool contains(uint64_t address) const { return address >= start && address < end; }
 };
 
 // A running CPython. Plain numbers are addresses in its process.

@@ -1,0 +1,1 @@
+leakd_library(serve SOURCES server.cpp LINKS leakd_engine)

@@ -54,7 +54,12 @@ std::optional<std::string> field_of(std::string_view status, std::string_view na
 }  // namespace
 
 Result<Target> Target::open(pid_t pid) {
-  auto proc = open_file(std::format("/proc/{}", pid), O_PATH | O_DIRECTORY);
+  return open_at(pid, open_file(std::format("/proc/{}", pid), O_PATH | O_DIRECTORY));
+}
+
+Result<Target> Target::reopen() const { return open_at(pid_, open_file(".", O_PATH | O_DIRECTORY, proc_.get())); }
+
+Result<Target> Target::open_at(pid_t pid, Result<Fd> proc) {
   if (!proc) return fail(Failure::kNotFound, "no process has pid {}; check the number with ps", pid);
   // These two descriptors stay tied to the address space that they were opened on.
   auto memory = open_file("mem", O_RDONLY, proc->get());

@@ -35,6 +35,9 @@ class Target {
  public:
   static Result<Target> open(pid_t pid);
 
+  // The same process's present image, after an exec too.
+  Result<Target> reopen() const;
+
   pid_t pid() const { return pid_; }
   int proc_directory() const { return proc_.get(); }
 
@@ -69,6 +72,7 @@ class Target {
   std::optional<std::string> status_field(std::string_view name) const;
 
  private:
+  static Result<Target> open_at(pid_t pid, Result<Fd> proc);
   Target(pid_t pid, Fd proc, Fd memory, Fd pages)
       : pid_(pid), proc_(std::move(proc)), memory_(std::move(memory)), pages_(std::move(pages)) {}
 

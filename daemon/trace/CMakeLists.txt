@@ -1,0 +1,4 @@
+leakd_library(trace
+  SOURCES calibration.cpp kernel_support.cpp layout_history.cpp link_holder.cpp probe_plan.cpp probe_site.cpp
+          probes.cpp program.cpp recorder.cpp uprobe_links.cpp waiting_stacks.cpp
+  LINKS leakd_bpf leakd_ledger leakd_python leakd_stacks absl::node_hash_map spdlog::spdlog ${ZYDIS_LIBRARY})

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// The contract between the probes and the daemon.
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/python.h"
+#include "bpf/size_class.h"
+
+enum {
+  MAX_SAMPLED_BLOCKS = 1 << 17,
+  MAX_STACK_BYTES = 128 << 10,
+};
+
+enum probe_role {
+  ROLE_ALLOCATE,  // also resizes, if it has a pointer argument
+  ROLE_FREE,
+  ROLE_CODE_CHANGE,  // the dynamic loader has mapped or unmapped a library
+};
+
+enum probe_flag {
+  PROBE_LEAF = 1,     // calls no other probed function for a small block, so its return probe may be skipped
+  PROBE_STEPPED = 2,  // the kernel single-steps the instruction, which costs far more
+};
+
+// How to read one function's call. It travels as the probe's cookie. Arguments count from 1, and 0 is none.
+struct probe_spec {
+  __u8 role;
+  __u8 heap;
+  __u8 flags;
+  __u8 size_argument;
+  __u8 count_argument;    // the size is multiplied by it
+  __u8 pointer_argument;  // the block to free or resize
+  __u8 result_argument;   // where the block is stored; the function then returns 0 for success
+  __u8 unused;
+};
+
+// Fixed when the programs load.
+struct probe_settings {
+  __u64 min_size;
+  __u64 max_size;
+  __u64 ring_bytes;
+  __u32 process;        // its pid in the first namespace, or 0 where the daemon cannot know it
+  __u8 thin_when_full;  // sample less as the ring fills
+  __u8 python_frames;
+  __u8 empty;  // do nothing: the least that these probes can cost
+  __u8 unused;
+  struct python_layout python;
+};
+
+// Written by the daemon while the probes run.
+struct probe_controls {
+  __u32 armed;  // probes go in one at a time, and mean nothing until all are in
+  __u32 count_small_blocks;
+  __u32 never;
+  __u32 thresholds[SIZE_CLASSES];  // an allocation is sampled if a random 32-bit number is at most this
+};
+
+// One for each CPU.
+struct probe_counters {
+  __u64 hits;
+  __u64 stepped_hits;
+  __u64 lost_allocations;
+  __u64 lost_frees;
+  __s64 unsampled_net_bytes[SIZE_CLASSES];  // allocated less freed, of the blocks that no event tells of
+};
+
+enum event_kind {
+  EVENT_SAMPLE,
+  EVENT_PYTHON_STACK,  // belongs to the same thread's next sample
+  EVENT_FREE,
+  EVENT_MOVE,         // a block that is being resized is set aside, as another thread may get its address at once
+  EVENT_CODE_CHANGE,  // wakes the daemon to look at the mappings while they last
+};
+
+struct event_header {
+  __u32 kind;
+  __u32 thread;
+};
+
+struct block_event {
+  struct event_header header;
+  __u64 address;
+  __u64 destination;
+};
+
+struct python_event {
+  struct event_header header;
+  struct python_stack stack;
+};
+
+// The thread's stack follows, from `sp` up. Registers are as the allocator's caller finds them.
+struct sample_event {
+  struct event_header header;
+  __u64 address;
+  __u64 size;
+  __u64 footprint;
+  __u32 threshold;    // the one that this sample passed
+  __u16 drawn_class;  // of the request, which chose the threshold
+  __u16 size_class;   // of the block that it got
+  __u64 ip, sp, bp, bx, r12, r13, r14, r15;
+  char thread_name[16];
+  __u32 stack_bytes;
+  __u32 code_changes;  // how many there have been, which says what its addresses mean
+};
+
+#ifdef __cplusplus
+static_assert(sizeof(probe_spec) == sizeof(__u64));
+static_assert(sizeof(block_event) == 24);
+static_assert(sizeof(sample_event) == 128);
+#endif

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// The programs that serve every row of the allocator table. The row arrives as the probe's cookie.
+#include "bpf/emit.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+enum { WITH_RETURN = 0, SKIP_RETURN = 1 };
+
+struct block {
+  __u64 footprint;
+  __u32 size_class;
+};
+
+// The object allocator passes large requests on to malloc, so its blocks can be of either heap.
+static __always_inline struct block measure_block(__u8 heap, __u64 address) {
+  if (heap == HEAP_PYTHON) {
+    const __u64 footprint = python_block_size(&settings.python, address);
+    if (footprint) return (struct block){footprint, size_class_of(HEAP_PYTHON, footprint)};
+  }
+  const __u64 footprint = read_word(address - sizeof(__u64)) & ~7UL;  // glibc's chunk header, less its flags
+  return (struct block){footprint, size_class_of(HEAP_MALLOC, footprint)};
+}
+
+static __always_inline __u32 class_of_request(__u8 heap, __u64 size) {
+  if (heap == HEAP_PYTHON && size - 1 < PYTHON_BLOCK_BYTES) return size_class_of(HEAP_PYTHON, size);
+  return size_class_of(HEAP_MALLOC, size < 24 ? 32 : size >> 40 ? size : (size + 23) & ~15UL);
+}
+
+static __always_inline void count_unsampled(struct probe_counters* tally, __u64 size_class, __s64 bytes) {
+  asm volatile("" : "+r"(size_class));
+  if (size_class < SIZE_CLASSES) COUNT(tally->unsampled_net_bytes[size_class], bytes);
+}
+
+// A lookup takes no lock, and nearly always finds nothing.
+static __always_inline int forget_sampled(__u64 address) {
+  return bpf_map_lookup_elem(&sampled, &address) && bpf_map_delete_elem(&sampled, &address) == 0;
+}
+
+static __always_inline int remember_sampled(__u64 address) {
+  const __u8 present = 1;
+  return bpf_map_update_elem(&sampled, &address, &present, BPF_ANY) == 0;
+}
+
+// No block has such an address.
+static __always_inline __u64 set_aside_address(void) { return (1UL << 63) | (__u32)bpf_get_current_pid_tgid(); }
+
+// A longjmp out of a call skips its return, so a recorded call is believed only while its return probe is in place.
+static __always_inline int is_inside(const struct call* call, __u64 sp) {
+  return call->sp >= sp && read_word(call->sp) == return_trampoline(bpf_get_current_task_btf());
+}
+
+static __always_inline int draw_sample(struct call* call, __u64 drawn_class) {
+  asm volatile("" : "+r"(drawn_class));
+  if (drawn_class >= SIZE_CLASSES || call->size < settings.min_size || call->size > settings.max_size) return 0;
+  const __u32 draw = bpf_get_prandom_u32();
+  __u32 threshold = controls.thresholds[drawn_class];
+  if (draw > threshold) return 0;
+  if (settings.thin_when_full) {
+    // A burst outruns the daemon. Thinning it keeps estimates unbiased, as each sample carries its own threshold.
+    const __u64 used = ring_sixteenths_used();
+    if (used > 4) threshold >>= used - 4;
+  }
+  call->threshold = threshold;
+  call->drawn_class = drawn_class;
+  return draw <= threshold;
+}
+
+static __always_inline int enter_allocate(const struct pt_regs* regs, struct probe_counters* tally,
+                                          struct probe_spec spec) {
+  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!call) {
+    COUNT(tally->lost_allocations, 1);
+    return SKIP_RETURN;
+  }
+  if (is_inside(call, regs->sp)) return SKIP_RETURN;
+
+  call->size = argument(regs, spec.size_argument);
+  if (spec.count_argument) call->size *= argument(regs, spec.count_argument);
+  const __u32 drawn_class = class_of_request(spec.heap, call->size);
+  call->sampled = draw_sample(call, drawn_class);
+  const int stays_in_heap = (spec.heap == HEAP_PYTHON) == (drawn_class >= FIRST_PYTHON_CLASS);
+  if (!call->sampled && (spec.flags & PROBE_LEAF) && stays_in_heap && is_small_class(drawn_class) &&
+      !controls.count_small_blocks) {
+    call->sp = 0;
+    return SKIP_RETURN;
+  }
+
+  call->sp = regs->sp;
+  call->heap = spec.heap;
+  call->result_address = spec.result_argument ? argument(regs, spec.result_argument) : 0;
+  call->old_address = spec.pointer_argument ? argument(regs, spec.pointer_argument) : 0;
+  if (!call->old_address) return WITH_RETURN;
+
+  // A product that overflows fails, even if it wraps to 0, which would otherwise mean "free".
+  if (spec.count_argument && !call->size && argument(regs, spec.size_argument) && argument(regs, spec.count_argument)) {
+    call->size = ~0UL;
+  }
+  const struct block old = measure_block(spec.heap, call->old_address);
+  call->old_footprint = old.footprint;
+  call->old_class = old.size_class;
+  call->old_sampled = forget_sampled(call->old_address);
+  if (call->old_sampled) emit_block(tally, EVENT_MOVE, call->old_address, set_aside_address());
+  return WITH_RETURN;
+}
+
+static __always_inline void enter_free(const struct pt_regs* regs, struct probe_counters* tally,
+                                       struct probe_spec spec) {
+  const __u64 address = argument(regs, spec.pointer_argument);
+  if (!address) return;
+  const struct block block = measure_block(spec.heap, address);
+  if (spec.heap == HEAP_PYTHON && block.size_class < FIRST_PYTHON_CLASS) return;  // malloc's free comes next
+  if (forget_sampled(address)) {
+    emit_block(tally, EVENT_FREE, address, 0);
+    return;
+  }
+  if (is_small_class(block.size_class) && !controls.count_small_blocks) return;
+  const struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), 0, 0);
+  if (call && call->old_address == address && is_inside(call, regs->sp)) return;  // the resize counts it
+  count_unsampled(tally, block.size_class, -(__s64)block.footprint);
+}
+
+static __always_inline void settle_old_block(struct probe_counters* tally, const struct call* call, int released) {
+  if (!call->old_sampled) {
+    if (released) count_unsampled(tally, call->old_class, -(__s64)call->old_footprint);
+  } else if (!released && remember_sampled(call->old_address)) {
+    emit_block(tally, EVENT_MOVE, set_aside_address(), call->old_address);
+  } else {
+    emit_block(tally, EVENT_FREE, set_aside_address(), 0);
+  }
+}
+
+static __always_inline void leave_allocate(const struct pt_regs* regs, struct probe_counters* tally) {
+  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), 0, 0);
+  if (!call || call->sp + sizeof(__u64) != regs->sp) return;  // a nested call's return
+  call->sp = 0;
+
+  __u64 address = regs->ax;
+  if (call->result_address) address = (__u32)regs->ax == 0 ? read_word(call->result_address) : 0;
+  if (call->old_address) settle_old_block(tally, call, address || !call->size);
+  if (!address) return;
+
+  const struct block block = measure_block(call->heap, address);
+  if (call->sampled) {
+    if (remember_sampled(address) && emit_sample(regs, call, address, block.footprint, block.size_class)) return;
+    COUNT(tally->lost_allocations, 1);
+  }
+  // If the address is on record, the block that had it was freed unseen, or its sample was just lost.
+  if (forget_sampled(address)) emit_block(tally, EVENT_FREE, address, 0);
+  count_unsampled(tally, block.size_class, (__s64)block.footprint);
+}
+
+// From Linux 6.13 a program may get a per-CPU stack, which another uprobe overwrites after preempting it; that
+// panics the host. The verifier gives none to a program that it believes may make a tail call.
+static __always_inline void keep_off_private_stack(struct pt_regs* regs) {
+  if (controls.never) bpf_tail_call(regs, &no_programs, 0);
+}
+
+// Null where the hit is to be ignored.
+static __always_inline struct probe_counters* begin_hit(struct pt_regs* regs) {
+  if (settings.empty) return 0;
+  keep_off_private_stack(regs);
+  if (!controls.armed || (settings.process && bpf_get_current_pid_tgid() >> 32 != settings.process)) return 0;
+  const __u32 only = 0;
+  struct probe_counters* tally = bpf_map_lookup_elem(&counters, &only);
+  if (tally) COUNT(tally->hits, 1);
+  return tally;
+}
+
+static __always_inline int enter(struct pt_regs* regs, struct probe_counters* tally) {
+  const union {
+    __u64 cookie;
+    struct probe_spec spec;
+  } row = {.cookie = bpf_get_attach_cookie(regs)};
+  if (row.spec.flags & PROBE_STEPPED) COUNT(tally->stepped_hits, 1);
+  if (row.spec.role == ROLE_ALLOCATE) return enter_allocate(regs, tally, row.spec);
+  if (row.spec.role == ROLE_FREE) {
+    enter_free(regs, tally, row.spec);
+  } else {
+    emit_code_change();
+  }
+  return SKIP_RETURN;
+}
+
+// Runs at both ends of a call, and decides at the entry whether the return is worth a second trap.
+SEC("uprobe")
+int on_session(struct pt_regs* regs) {
+  struct probe_counters* tally = begin_hit(regs);
+  if (!tally) return SKIP_RETURN;
+  // The kfunc that tells the two ends apart has changed its signature; this comparison works on every kernel.
+  if (bpf_get_func_ip(regs) == regs->ip) return enter(regs, tally);
+  leave_allocate(regs, tally);
+  return 0;
+}
+
+SEC("uprobe")
+int on_entry(struct pt_regs* regs) {
+  struct probe_counters* tally = begin_hit(regs);
+  if (tally) enter(regs, tally);
+  return 0;
+}
+
+SEC("uretprobe")
+int on_return(struct pt_regs* regs) {
+  struct probe_counters* tally = begin_hit(regs);
+  if (tally) leave_allocate(regs, tally);
+  return 0;
+}

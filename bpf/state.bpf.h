@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// What the probes keep. One instance serves one capture of one process.
+#pragma once
+
+#include "bpf/events.h"
+#include "bpf/kernel.bpf.h"
+
+const volatile struct probe_settings settings;
+volatile struct probe_controls controls;
+__u32 code_changes;
+
+// An allocator call between its entry and its return.
+struct call {
+  __u64 sp;  // 0 when there is none
+  __u64 size;
+  __u64 result_address;
+  __u64 old_address;
+  __u64 old_footprint;
+  __u32 old_class;
+  __u32 drawn_class;
+  __u32 threshold;
+  __u8 heap;
+  __u8 sampled;
+  __u8 old_sampled;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, int);
+  __type(value, struct call);
+} calls SEC(".maps");
+
+// The sampled blocks that are live. Only their frees make events.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, MAX_SAMPLED_BLOCKS);
+  __type(key, __u64);
+  __type(value, __u8);
+} sampled SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct probe_counters);
+} counters SEC(".maps");
+
+// One ring for all threads, so that a free comes before the allocation that reuses its address.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+// Stays empty; see keep_off_private_stack().
+struct {
+  __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u32);
+} no_programs SEC(".maps");
+
+// Uprobe programs can be preempted, so even a per-CPU counter needs an atomic add.
+#define COUNT(counter, amount) __sync_fetch_and_add(&(counter), (amount))

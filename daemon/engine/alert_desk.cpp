@@ -1,0 +1,143 @@
+#include "daemon/engine/alert_desk.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "daemon/engine/messages.h"
+
+namespace leakd {
+namespace {
+
+using Event = AlertEvent<v1::Alert>;
+
+// Numbers from the clock keep rising across restarts, so a client cannot mistake a new alert for one that it has had.
+uint64_t first_sequence_now() {
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+v1::Alert alert_about(v1::Suspect suspect, const std::string& job, bool whole_job) {
+  v1::Alert alert;
+  *alert.mutable_suspect() = std::move(suspect);
+  alert.set_job(job);
+  alert.set_whole_job(whole_job);
+  return alert;
+}
+
+v1::Alert to_message(const Event& event) {
+  v1::Alert alert = event.payload;
+  alert.set_sequence(event.sequence);
+  alert.set_id(event.id);
+  alert.set_change(std::array{v1::Alert::CHANGE_RAISED, v1::Alert::CHANGE_UPDATED,
+                              v1::Alert::CHANGE_RESOLVED}[std::to_underlying(event.change)]);
+  alert.set_urgent(event.urgent);
+  alert.set_reason(event.reason);
+  set_time(*alert.mutable_time(), std::chrono::system_clock::now() -
+                                      std::chrono::round<std::chrono::milliseconds>(monotonic_now() - event.time));
+  return alert;
+}
+
+void log(const Event& event) {
+  const v1::Suspect& suspect = event.payload.suspect();
+  const std::string who = std::format("{}{} (pid {})", event.payload.whole_job() ? "the job of " : "",
+                                      printable(suspect.process().name()), suspect.process().pid());
+  if (event.change == AlertChange::kResolved) return spdlog::info("{}: {}", who, event.reason);
+  const v1::Frame& line = suspect.line();
+  const Frame frame{.file = line.file(), .line = line.line(), .module = line.module(), .offset = line.offset()};
+  spdlog::warn(
+      "{} grows by {}{}{}", who, format_rate(suspect.bytes_per_second()),
+      suspect.has_line() ? " at " + printable(describe_line(frame)) : "",
+      suspect.has_seconds_left() ? ", limit reached in " + format_duration(Seconds(suspect.seconds_left())) : "");
+}
+
+std::optional<Seconds> left_of(const std::optional<TimeLeft>& time_left) {
+  return time_left.transform([](const TimeLeft& time) { return time.left; });
+}
+
+}  // namespace
+
+AlertDesk::AlertDesk(Registry& registry)
+    : registry_(registry), first_sequence_(first_sequence_now()), alerts_(first_sequence_) {}
+
+bool AlertDesk::is_open(const std::string& key, const Event* event) {
+  if (event != nullptr) {
+    log(*event);
+    event->change == AlertChange::kResolved ? void(open_.erase(key)) : void(open_.insert(key));
+  }
+  return open_.contains(key);
+}
+
+bool AlertDesk::review(ProcessId id, Seconds now) {
+  const std::string key = std::format("{}@{}", id.pid, id.start_ticks);
+  const ProcessState* process = registry_.at(id);
+  if (process == nullptr || process->ended) return is_open(key, alerts_.end(now, key));
+  alerts_.reconfigure(registry_.config().alerts);
+  const Conclusion conclusion = process->case_file.conclude(process->trend());
+  const Frame* line = conclusion.leaking_line();
+  const SubjectState state{.growing = process->trend().direction == Direction::kGrowing,
+                           .line = line != nullptr ? describe_line(*line) : "",
+                           .bytes_per_second = conclusion.bytes_per_second,
+                           .time_left = left_of(process->time_left)};
+  return is_open(key, alerts_.report(now, key, state, [&] {
+    return alert_about(suspect_of(*process, conclusion), process->identity.job, false);
+  }));
+}
+
+// Such as a job that adds workers, or replaces them with ever larger ones. Gives its oldest process.
+const ProcessState* AlertDesk::grows_only_as_job(const JobState& job) const {
+  const auto speaks_for_job = [&](ProcessId id) {
+    const ProcessState& member = *registry_.at(id);
+    return !member.covered || member.trend().bytes_per_second > 0.3 * job.memory.trend().bytes_per_second ||
+           member.trend().direction == Direction::kGrowing;
+  };
+  if (job.memory.trend().direction != Direction::kGrowing || std::ranges::any_of(job.members, speaks_for_job)) {
+    return nullptr;
+  }
+  return registry_.at(std::ranges::min(job.members, {}, &ProcessId::start_ticks));
+}
+
+bool AlertDesk::review_job(const std::string& id, Seconds now) {
+  const JobState* job = registry_.job(id);
+  if (job == nullptr) return is_open(id, alerts_.end(now, id, "the job ended"));
+  alerts_.reconfigure(registry_.config().alerts);
+  const SubjectState state{.growing = grows_only_as_job(*job) != nullptr,
+                           .bytes_per_second = job->memory.trend().bytes_per_second,
+                           .time_left = left_of(job->time_left)};
+  return is_open(id, alerts_.report(now, id, state, [&] {
+    return alert_about(suspect_of(*job, *registry_.at(std::ranges::min(job->members, {}, &ProcessId::start_ticks))), id,
+                       true);
+  }));
+}
+
+Result<AlertBatch> AlertDesk::read(std::optional<uint64_t> after) const {
+  const auto events = after ? alerts_.after(*after == 0 ? first_sequence_ - 1 : *after) : alerts_.open();
+  return events.transform([&](const std::vector<Event>& found) {
+    return AlertBatch{{std::from_range, found | std::views::transform(to_message)}, alerts_.last_sequence()};
+  });
+}
+
+std::vector<v1::Suspect> AlertDesk::suspects() const {
+  std::vector<v1::Suspect> suspects;
+  for (const ProcessId id : registry_.active()) {
+    const ProcessState* process = registry_.at(id);
+    if (process == nullptr || process->ended) continue;
+    const Conclusion conclusion = process->case_file.conclude(process->trend());
+    if (conclusion.verdict >= Verdict::kGrowing) suspects.push_back(suspect_of(*process, conclusion));
+  }
+  for (const std::string& id : registry_.active_jobs()) {
+    const JobState* job = registry_.job(id);
+    if (const ProcessState* oldest = job != nullptr ? grows_only_as_job(*job) : nullptr) {
+      suspects.push_back(suspect_of(*job, *oldest));
+    }
+  }
+  std::ranges::sort(suspects, {}, [](const v1::Suspect& suspect) {
+    return std::tuple(!suspect.has_seconds_left(), suspect.seconds_left(), -suspect.bytes_per_second());
+  });
+  return suspects;
+}
+
+}  // namespace leakd

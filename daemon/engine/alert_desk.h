@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daemon/diagnose/alerts.h"
+#include "daemon/engine/registry.h"
+#include "leakd/v1/leakd.pb.h"
+
+namespace leakd {
+
+struct AlertBatch {
+  std::vector<v1::Alert> alerts;
+  uint64_t resume_after = 0;
+};
+
+// Turns the states of processes and jobs into alerts, and logs them. Not thread-safe.
+class AlertDesk {
+ public:
+  explicit AlertDesk(Registry& registry);
+
+  // Both return whether an alert is open, and so must be reviewed again.
+  bool review(ProcessId id, Seconds now);
+  bool review_job(const std::string& id, Seconds now);
+
+  // Without a number, the open alerts. With 0, all since the daemon started.
+  Result<AlertBatch> read(std::optional<uint64_t> after) const;
+  uint64_t last_sequence() const { return alerts_.last_sequence(); }
+
+  // What grows now, the nearest to its limit first.
+  std::vector<v1::Suspect> suspects() const;
+
+ private:
+  const ProcessState* grows_only_as_job(const JobState& job) const;
+  bool is_open(const std::string& key, const AlertEvent<v1::Alert>* event);
+
+  Registry& registry_;
+  uint64_t first_sequence_;
+  Alerts<v1::Alert> alerts_;
+  absl::btree_set<std::string> open_;
+};
+
+}  // namespace leakd

@@ -1,0 +1,90 @@
+#include "daemon/engine/analyst.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "common/clock.h"
+#include "common/units.h"
+
+namespace leakd {
+namespace {
+
+constexpr size_t kMostFindings = 20;
+constexpr size_t kMostPaths = 5;
+
+}  // namespace
+
+// A block that is never touched takes addresses, not memory.
+double Analyst::resident_share(StackId stack, const Holding& holding) {
+  double resident = 0;
+  double total = 0;
+  for (const auto& [address, size] : holding.examples) {
+    resident += static_cast<double>(size) * program_.target.resident_share(address, size);
+    total += static_cast<double>(size);
+  }
+  double& share = resident_shares_.try_emplace(stack, 1).first->second;
+  if (total > 0 && program_.target.image_alive()) share = resident / total;
+  return share;
+}
+
+void Analyst::add_finding(const GrowingLine& line, const Evidence& evidence, CaptureResult& result) {
+  Finding finding{.repeated = line.repeated,
+                  .ambiguous = line.ambiguous,
+                  .live_bytes = line.live_bytes,
+                  .live_blocks = line.live_blocks};
+  double allocated = 0;
+  double resident = 0;
+  for (const auto& [id, bytes_per_second] : line.stacks | std::views::take(kMostPaths)) {
+    finding.paths.push_back({bytes_per_second * resident_share(id, evidence.holdings.at(id)), names_.name(id)});
+    allocated += bytes_per_second;
+    resident += finding.paths.back().bytes_per_second;
+  }
+  std::ranges::stable_sort(finding.paths, std::greater{}, &Finding::Path::bytes_per_second);
+  if (!finding.paths.front().stack.head) return;
+  finding.bytes_per_second = line.bytes_per_second * resident / allocated;
+  if (resident > 0.02 * allocated) {
+    result.findings.push_back(std::move(finding));
+  } else if (line.repeated) {
+    result.notes.push_back(std::format("{} keeps {} of address space that it hardly touches.",
+                                       describe_line(finding.line()), format_rate(line.bytes_per_second)));
+  }
+}
+
+void Analyst::add_notes(const Recording& recording, CaptureResult& result) const {
+  const auto flaw = [&](std::string note) {
+    result.incomplete = true;
+    result.notes.push_back(std::move(note));
+  };
+  if (recording.effort.lost_events > 0) {
+    flaw(std::format(
+        "{} events were lost to a full ring or map, so rates may be too low. No lost free counts as a leak. "
+        "Sample less, or raise leakd's --ring-size.",
+        recording.effort.lost_events));
+  }
+  if (recording.ending == Ending::kLeaseLost) flaw("leakd stalled, so the probes came off early. Capture again.");
+  if (program_.stacks.overflowed()) flaw("There were more distinct stacks than leakd keeps. Later ones have no line.");
+  if (recording.whole_stack_share < 0.9) {
+    result.notes.push_back(std::format("Stacks were cut short for {:.0f}% of the sampled bytes.",
+                                       100 * (1 - recording.whole_stack_share)));
+  }
+  result.notes.append_range(program_.modules.problems());
+  if (program_.python) result.notes.append_range(program_.python->notes());
+}
+
+CaptureResult Analyst::analyse(const Recording& recording) {
+  const Ranking ranking = rank(*recording.evidence, [this](StackId stack) { return names_.place_of(stack); });
+  CaptureResult result{.as_of = monotonic_now(),
+                       .span = ranking.span,
+                       .cost_share = recording.effort.cost / std::max(recording.effort.elapsed, Seconds(0.001)),
+                       .resident_bytes_per_second = ranking.resident_bytes_per_second,
+                       .resident_keeps_rising = ranking.resident_keeps_rising,
+                       .largest_resident_drop = ranking.largest_resident_drop};
+  for (const GrowingLine& line : ranking.lines | std::views::take(kMostFindings)) {
+    add_finding(line, *recording.evidence, result);
+  }
+  std::ranges::stable_sort(result.findings, std::greater{}, &Finding::bytes_per_second);
+  add_notes(recording, result);
+  return result;
+}
+
+}  // namespace leakd

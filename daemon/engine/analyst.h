@@ -1,0 +1,28 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "daemon/engine/capture_result.h"
+#include "daemon/engine/stack_names.h"
+#include "daemon/trace/recorder.h"
+
+namespace leakd {
+
+// Turns what was recorded of one program into findings that a person can read. For one thread.
+class Analyst {
+ public:
+  explicit Analyst(const Program& program) : program_(program), names_(program) {}
+
+  CaptureResult analyse(const Recording& recording);
+
+ private:
+  double resident_share(StackId stack, const Holding& holding);
+  void add_finding(const GrowingLine& line, const Evidence& evidence, CaptureResult& result);
+  void add_notes(const Recording& recording, CaptureResult& result) const;
+
+  const Program& program_;
+  StackNames names_;
+  absl::flat_hash_map<StackId, double> resident_shares_;  // as last seen, for when the job has ended
+};
+
+}  // namespace leakd

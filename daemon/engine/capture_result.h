@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <format>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/frame.h"
+#include "common/seconds.h"
+
+namespace leakd {
+
+// For notes and the log.
+inline std::string describe_line(const Frame& frame) {
+  return frame.line != 0 ? std::format("{}:{}", frame.file, frame.line)
+                         : std::format("{}+{:#x}", frame.module, frame.offset);
+}
+
+// For a stack with no Python in it, in a Python process.
+struct ThreadContext {
+  std::string name;
+  std::string operation;
+  Frame main_thread;
+};
+
+struct NamedStack {
+  std::vector<Frame> frames;  // innermost first
+  std::optional<Frame> head;  // the line that answers for it; empty if no frame can
+  std::optional<ThreadContext> thread;
+};
+
+// A line that grew during a capture.
+struct Finding {
+  struct Path {
+    double bytes_per_second;
+    NamedStack stack;
+  };
+  double bytes_per_second = 0;  // of resident memory, while the probes slowed the job
+  bool repeated = false;
+  bool ambiguous = false;
+  std::vector<Path> paths;  // heaviest first; never empty
+  double live_bytes = 0;
+  double live_blocks = 0;
+
+  const Frame& line() const { return *paths.front().stack.head; }
+};
+
+// What a capture did. It is kept longer than what the capture found.
+struct CaptureRecord {
+  std::chrono::system_clock::time_point started;
+  std::string reason;
+  Seconds duration{};
+  Seconds cost{};
+  uint64_t hits = 0;
+  uint64_t samples = 0;
+  uint64_t lost_events = 0;
+  double whole_stack_share = 1;
+  double live_bytes = 0;
+  double live_blocks = 0;
+  std::string ending;  // empty while it runs
+};
+
+struct CensusRate {
+  std::string type;   // of Python objects, or
+  uint64_t size = 0;  // of heap blocks
+  double per_second = 0;
+};
+
+// What a capture has found so far. It refers to nothing of the job, so it outlasts it.
+struct CaptureResult {
+  Seconds as_of{};  // on the monotonic clock
+  Seconds span{};   // that the rates cover; zero if there was too little to judge
+  double cost_share = 0;
+  std::vector<Finding> findings;  // fastest first
+  double resident_bytes_per_second = 0;
+  bool resident_keeps_rising = false;
+  double largest_resident_drop = 0;
+  bool python_objects = false;  // the object allocator was probed too
+  bool incomplete = false;
+  std::vector<std::string> notes;
+  std::vector<CensusRate> heap_sizes;
+  std::vector<CensusRate> python_types;
+};
+
+}  // namespace leakd

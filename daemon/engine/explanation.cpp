@@ -1,0 +1,98 @@
+#include "daemon/engine/explanation.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace leakd {
+namespace {
+
+constexpr double kLeastLeakShare = 0.2;
+constexpr double kLeastExplained = 0.6;
+constexpr double kLeastListedShare = 0.01;
+
+using Findings = std::vector<const Finding*>;
+
+double total_rate(const Findings& findings) {
+  return std::ranges::fold_left(findings | std::views::transform(&Finding::bytes_per_second), 0.0, std::plus{});
+}
+
+Findings select(const CaptureResult& capture, std::predicate<const Finding&> auto counts) {
+  return capture.findings | std::views::filter(counts) |
+         std::views::transform([](const Finding& finding) { return &finding; }) | std::ranges::to<Findings>();
+}
+
+// What may be a cause, and how fast memory should have grown during the capture.
+struct Candidates {
+  Findings findings;
+  double expected_rate = 0;
+  bool doubtful = false;
+};
+
+Candidates without_watch(const CaptureResult& capture, const Trend& trend) {
+  // A steady job whose memory has risen and fallen by this much before is only doing so again.
+  const double usual_swing = trend.direction == Direction::kSteady ? trend.peak_above_floor : 0;
+  const auto is_unusual = [&](double rate) { return rate * capture.span.count() > usual_swing; };
+  const bool swings_slowly = capture.largest_resident_drop < usual_swing / 2;
+  return {select(capture,
+                 [&](const Finding& finding) {
+                   return finding.repeated && (!swings_slowly || is_unusual(finding.bytes_per_second));
+                 }),
+          capture.resident_keeps_rising && is_unusual(capture.resident_bytes_per_second)
+              ? capture.resident_bytes_per_second
+              : 0};
+}
+
+// The watch has seen the steps repeat, so one of them in the capture is enough.
+Candidates with_rare_steps(const CaptureResult& capture, const Trend& trend) {
+  const double one_step = trend.bytes_per_second * (*trend.step_period / capture.span);
+  const double most = 3 * std::max(one_step, trend.high);
+  return {select(capture, [&](const Finding& finding) { return finding.bytes_per_second <= most; }),
+          std::clamp(capture.resident_bytes_per_second, 0.8 * one_step, most)};
+}
+
+Candidates with_even_growth(const CaptureResult& capture, const Trend& trend) {
+  // What grows much faster than the troughs do must be given back later, like the outputs of an epoch.
+  const double most = 2.5 * std::max(trend.high, trend.bytes_per_second);
+  const double progress = std::max(0.05, 1 - capture.cost_share);
+  Candidates candidates{
+      select(capture, [&](const Finding& finding) { return finding.repeated && finding.bytes_per_second <= most; }),
+      std::clamp(capture.resident_bytes_per_second, 0.8 * progress * trend.bytes_per_second, trend.bytes_per_second)};
+  // On the flank of a tooth, the leak and the tooth look alike until the capture has seen the drop.
+  const double total = total_rate(candidates.findings);
+  const bool may_be_on_tooth = trend.peak_above_floor > 0.5 * total * capture.span.count() &&
+                               capture.largest_resident_drop < 0.3 * trend.peak_above_floor;
+  candidates.doubtful = total > (may_be_on_tooth ? 1.4 * trend.bytes_per_second : most);
+  return candidates;
+}
+
+}  // namespace
+
+double Explanation::unexplained_share() const {
+  if (bytes_per_second <= 0) return 0;
+  return std::max(0.0, std::ranges::fold_left(causes | std::views::transform(&Cause::share), 1.0, std::minus{}));
+}
+
+Explanation explain(std::shared_ptr<const CaptureResult> capture, const Trend& trend) {
+  const bool watched = trend.suspected && trend.bytes_per_second > 0;
+  Explanation explanation{.capture = std::move(capture), .bytes_per_second = watched ? trend.bytes_per_second : 0};
+  const CaptureResult& result = *explanation.capture;
+  if (result.span <= Seconds::zero()) return explanation;
+
+  const bool rare_steps = watched && trend.step_period > result.span / 3;
+  const Candidates candidates = rare_steps ? with_rare_steps(result, trend)
+                                : watched  ? with_even_growth(result, trend)
+                                           : without_watch(result, trend);
+  const double whole = std::max(candidates.expected_rate, total_rate(candidates.findings));
+  if (!watched) explanation.bytes_per_second = whole;
+  for (const Finding* finding : candidates.findings) {
+    const double share = finding->bytes_per_second / whole;
+    if (share >= kLeastListedShare) explanation.causes.push_back({finding, share});
+  }
+  if (explanation.causes.empty()) return explanation;
+  const auto& [first, share] = explanation.causes.front();
+  explanation.names_leak = !candidates.doubtful && !first->ambiguous && share >= kLeastLeakShare &&
+                           1 - explanation.unexplained_share() >= kLeastExplained;
+  return explanation;
+}
+
+}  // namespace leakd

@@ -1,0 +1,235 @@
+#include "daemon/engine/messages.h"
+
+#include <google/protobuf/util/time_util.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "daemon/engine/capture.h"
+
+namespace leakd {
+namespace {
+
+constexpr size_t kMostMembers = 64;
+constexpr size_t kMostFrames = 512;
+
+v1::Verdict to_message(Verdict verdict) {
+  return std::array{v1::VERDICT_UNKNOWN, v1::VERDICT_STEADY, v1::VERDICT_GROWING,
+                    v1::VERDICT_LEAK}[std::to_underlying(verdict)];
+}
+
+// Bounded, so that a report stays within a gRPC message whatever a job calls its functions.
+std::string text(std::string_view raw) { return valid_utf8(utf8_prefix(raw, 1024)); }
+
+void fill(v1::Frame& into, const Frame& frame) {
+  into.set_function(text(frame.function));
+  into.set_file(text(frame.file));
+  into.set_line(frame.line);
+  into.set_source(text(frame.source));
+  into.set_module(text(frame.module));
+  into.set_build_id(text(frame.build_id));
+  into.set_offset(frame.offset);
+  into.set_inlined(frame.inlined);
+  into.set_language(frame.language == Language::kPython ? v1::LANGUAGE_PYTHON : v1::LANGUAGE_NATIVE);
+  into.set_origin(std::array{v1::ORIGIN_PLUMBING, v1::ORIGIN_RUNTIME, v1::ORIGIN_LIBRARY,
+                             v1::ORIGIN_USER}[std::to_underlying(frame.origin)]);
+}
+
+void fill(google::protobuf::RepeatedPtrField<v1::Frame>& into, const NamedStack& stack) {
+  for (const Frame& frame : stack.frames | std::views::take(kMostFrames)) fill(*into.Add(), frame);
+}
+
+void fill(v1::Usage& into, const Usage& usage) {
+  into.set_anonymous_bytes(usage.anonymous);
+  into.set_shared_bytes(usage.shared);
+  into.set_swapped_bytes(usage.swapped);
+}
+
+void fill(v1::Growth& into, const Trend& trend) {
+  into.set_bytes_per_second(trend.bytes_per_second);
+  into.set_low_bytes_per_second(trend.low);
+  into.set_high_bytes_per_second(trend.high);
+  into.set_evidence(trend.evidence);
+}
+
+void fill(v1::Process& into, const ProcessState& process) {
+  const Identity& identity = process.identity;
+  into.set_pid(process.id.pid);
+  into.set_name(identity.name);
+  into.set_command(identity.command);
+  into.set_uid(identity.uid);
+  into.set_user(identity.user);
+  into.set_cgroup(identity.cgroup);
+  into.set_container(identity.container);
+  into.set_pod(identity.pod);
+  into.set_slurm_job(identity.slurm_job);
+  if (identity.rank) into.set_rank(*identity.rank);
+  into.set_ended(process.ended);
+}
+
+void fill(v1::Finding& into, const Explanation::Cause& cause, double total_rate) {
+  const Finding& finding = *cause.finding;
+  const NamedStack& heaviest = finding.paths.front().stack;
+  into.set_memory(v1::MEMORY_HEAP);
+  into.set_bytes_per_second(cause.share * total_rate);
+  into.set_share(cause.share);
+  into.set_ambiguous(finding.ambiguous);
+  into.set_live_bytes(std::llround(finding.live_bytes));
+  into.set_live_blocks(std::llround(finding.live_blocks));
+  fill(*into.mutable_line(), finding.line());
+  fill(*into.mutable_stack(), heaviest);
+  for (const auto& [rate, stack] : finding.paths | std::views::drop(1)) {
+    if (rate < 0.02 * finding.bytes_per_second) break;
+    v1::Stack& other = *into.add_other_stacks();
+    other.set_bytes_per_second(into.bytes_per_second() * rate / finding.bytes_per_second);
+    fill(*other.mutable_frames(), stack);
+  }
+  if (heaviest.thread) {
+    into.mutable_thread()->set_name(text(heaviest.thread->name));
+    into.mutable_thread()->set_operation(text(heaviest.thread->operation));
+    fill(*into.mutable_thread()->mutable_main_thread(), heaviest.thread->main_thread);
+  }
+}
+
+void fill(v1::CaptureRecord& into, const CaptureRecord& record) {
+  set_time(*into.mutable_started(), record.started);
+  into.set_reason(record.reason);
+  into.set_duration_seconds(record.duration.count());
+  into.set_cost_seconds(record.cost.count());
+  into.set_probe_hits(record.hits);
+  into.set_samples(record.samples);
+  into.set_lost_events(record.lost_events);
+  into.set_whole_stack_share(record.whole_stack_share);
+  into.set_live_bytes(std::llround(record.live_bytes));
+  into.set_live_blocks(std::llround(record.live_blocks));
+  into.set_ending(record.ending);
+}
+
+void fill(v1::Job& into, const JobState& job, Registry& registry) {
+  into.set_verdict(to_message(verdict_of(job.memory.trend())));
+  fill(*into.mutable_usage(), job.usage);
+  if (into.verdict() == v1::VERDICT_GROWING) fill(*into.mutable_growth(), job.memory.trend());
+  into.set_processes(job.members.size());
+  auto members = job.members | std::views::transform([&](ProcessId id) { return registry.at(id); }) |
+                 std::ranges::to<std::vector>();
+  std::ranges::sort(members, std::greater{}, [](const ProcessState* process) { return process->usage.total(); });
+  for (const ProcessState* process : members | std::views::take(kMostMembers)) {
+    v1::Member& member = *into.add_members();
+    member.set_pid(process->id.pid);
+    member.set_name(process->identity.name);
+    member.set_verdict(to_message(process->case_file.conclude(process->trend()).verdict));
+    member.set_bytes(process->usage.total());
+    if (member.verdict() == v1::VERDICT_LEAK) into.set_verdict(v1::VERDICT_LEAK);
+  }
+}
+
+void add_explanation(v1::Report& report, const Conclusion& conclusion) {
+  const Explanation& explanation = *conclusion.explanation;
+  const CaptureResult& capture = *explanation.capture;
+  for (const auto& cause : explanation.causes) fill(*report.add_findings(), cause, conclusion.bytes_per_second);
+  report.set_unexplained_share(explanation.unexplained_share());
+  report.set_incomplete(capture.incomplete);
+  if (conclusion.twin) {
+    report.add_notes(
+        std::format("The line was found in pid {}, an identical worker that grows alike.", *conclusion.twin));
+  }
+  if (capture.span <= Seconds::zero()) report.add_notes("The capture was too short to judge. Capture for longer.");
+  if (!explanation.causes.empty() && explanation.causes.front().finding->ambiguous) {
+    report.add_notes(
+        "Blocks of one size come from a leak and from a queue that outlasts the capture, and the two "
+        "cannot be told apart. Capture for longer than the queue holds its entries.");
+  }
+  const auto once = std::ranges::find(capture.findings, false, &Finding::repeated);
+  if (conclusion.verdict != Verdict::kLeak && once != capture.findings.end()) {
+    report.add_notes(
+        text(std::format("{} kept {} but did not go on, so it is not blamed. Capture for longer to see "
+                         "whether it does so again.",
+                         describe_line(once->line()), format_size(once->bytes_per_second * capture.span.count()))));
+  }
+  for (const std::string& note : capture.notes) report.add_notes(text(note));
+  if (conclusion.verdict == Verdict::kSteady) return;
+  for (const CensusRate& rate : capture.heap_sizes) {
+    v1::SizeGrowth& size = *report.add_heap_sizes();
+    size.set_size_bytes(rate.size);
+    size.set_blocks_per_second(rate.per_second);
+  }
+  for (const CensusRate& rate : capture.python_types) {
+    v1::TypeGrowth& type = *report.add_python_types();
+    type.set_name(text(rate.type));
+    type.set_objects_per_second(rate.per_second);
+  }
+}
+
+void add_growth(v1::Report& report, const ProcessState& process, const Conclusion& conclusion) {
+  if (process.trend().direction == Direction::kGrowing) {
+    fill(*report.mutable_growth(), process.trend());
+    report.set_unexplained_share(1);
+  } else if (conclusion.bytes_per_second > 0) {
+    report.mutable_growth()->set_bytes_per_second(conclusion.bytes_per_second);
+    report.mutable_growth()->set_evidence("measured during the capture, while its probes slowed the job");
+  }
+  if (process.time_left && !process.ended) {
+    report.mutable_exhaustion()->set_seconds_left(process.time_left->left.count());
+    report.mutable_exhaustion()->set_limit(text(process.time_left->limit.name));
+    report.mutable_exhaustion()->set_limit_bytes(process.time_left->limit.limit_bytes);
+  }
+}
+
+void add_captures(v1::Report& report, const CaptureLog& log) {
+  for (const CaptureRecord& record : log.records) fill(*report.add_captures(), record);
+  if (log.running) fill(*report.add_captures(), log.running->wait({}).record);
+  report.set_cost_seconds(log.cost.count());
+  if (!log.problem.empty()) report.add_notes(text("The last capture failed: " + log.problem + "."));
+}
+
+}  // namespace
+
+void set_time(google::protobuf::Timestamp& into, std::chrono::system_clock::time_point time) {
+  into = google::protobuf::util::TimeUtil::MillisecondsToTimestamp(
+      std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count());
+}
+
+v1::Report report_on(const ProcessState& process, Registry& registry, const std::string& tracing_problem) {
+  const Conclusion conclusion = process.case_file.conclude(process.trend());
+  v1::Report report;
+  fill(*report.mutable_process(), process);
+  report.set_verdict(to_message(conclusion.verdict));
+  fill(*report.mutable_usage(), process.usage);
+  add_growth(report, process, conclusion);
+  if (conclusion.explanation) add_explanation(report, conclusion);
+  if (process.captures) add_captures(report, *process.captures);
+  report.mutable_job()->set_id(process.identity.job);
+  if (const JobState* job = registry.job_of(process)) fill(*report.mutable_job(), *job, registry);
+  if (!process.covered) {
+    report.add_notes(process.identity.opted_out ? "It is not watched: it has opted out with LEAKD_DISABLE."
+                                                : "It is not watched: leakd's configuration excludes it.");
+  }
+  if (conclusion.verdict == Verdict::kGrowing && !tracing_problem.empty()) {
+    report.add_notes("No line can be named: " + tracing_problem + ".");
+  }
+  return report;
+}
+
+v1::Suspect suspect_of(const ProcessState& process, const Conclusion& conclusion) {
+  v1::Suspect suspect;
+  fill(*suspect.mutable_process(), process);
+  suspect.set_verdict(to_message(conclusion.verdict));
+  suspect.set_bytes_per_second(conclusion.bytes_per_second);
+  if (process.time_left) suspect.set_seconds_left(process.time_left->left.count());
+  if (const Frame* line = conclusion.leaking_line()) fill(*suspect.mutable_line(), *line);
+  return suspect;
+}
+
+v1::Suspect suspect_of(const JobState& job, const ProcessState& oldest) {
+  v1::Suspect suspect;
+  fill(*suspect.mutable_process(), oldest);
+  suspect.set_verdict(to_message(verdict_of(job.memory.trend())));
+  suspect.set_bytes_per_second(job.memory.trend().bytes_per_second);
+  if (job.time_left) suspect.set_seconds_left(job.time_left->left.count());
+  return suspect;
+}
+
+}  // namespace leakd

@@ -1,0 +1,165 @@
+#include "daemon/engine/registry.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "daemon/diagnose/exhaustion.h"
+
+namespace leakd {
+namespace {
+
+void keep_nearest(std::optional<TimeLeft>& nearest, const Limit& limit, const Trend& trend, Seconds now,
+                  uint64_t bytes) {
+  const auto left = time_to_exhaustion(trend, now, bytes, limit.headroom_bytes);
+  if (left && (!nearest || *left < nearest->left)) nearest = {*left, limit};
+}
+
+}  // namespace
+
+ProcessState* Registry::at(ProcessId id) {
+  const auto found = processes_.find(id);
+  return found == processes_.end() ? nullptr : &found->second;
+}
+
+JobState* Registry::job(const std::string& id) {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? nullptr : &found->second;
+}
+
+ProcessState& Registry::admit(ProcessId id, Seconds now) {
+  ProcessState* known = at(id);
+  if (known != nullptr && !known->ended) return *known;
+  // A process can come back into a cgroup scope. Its earlier self stays in a queue of the ended, to no effect.
+  const Identity& identity = *watcher_.identity(id);
+  ProcessState fresh{.id = id, .memory = TrendTracker(identity.age)};
+  if (known != nullptr) fresh.captures = std::move(known->captures);
+  ProcessState& process = processes_.insert_or_assign(id, std::move(fresh)).first->second;
+  latest_by_pid_[id.pid] = id;
+  identify(process, identity, now);
+  return process;
+}
+
+void Registry::identify(ProcessState& process, const Identity& identity, Seconds now) {
+  if (process.identity.job != identity.job) leave_job(process);
+  process.identity = identity;
+  process.covered = config_.covers(identity);
+  const auto nodes = static_cast<int>(identity.node_count);
+  JobState* home = job(identity.job);
+  if (home == nullptr) {
+    JobState fresh{.memory = TrendTracker(identity.age), .budget = Budget(now, config_.budget, nodes), .nodes = nodes};
+    home = &jobs_.emplace(identity.job, std::move(fresh)).first->second;
+  }
+  if (nodes > home->nodes) home->budget.reconfigure(now, config_.budget, home->nodes = nodes);
+  home->members.insert(process.id);
+}
+
+void Registry::leave_job(const ProcessState& process) {
+  JobState* home = job(process.identity.job);
+  if (home == nullptr) return;
+  home->members.erase(process.id);
+  if (home->members.empty()) jobs_.erase(process.identity.job);
+}
+
+void Registry::retire(ProcessState& process) {
+  leave_job(process);
+  process.ended = true;
+  auto& queue = process.captures || process.trend().suspected ? ended_notable_ : ended_plain_;
+  queue.push_back(process.id);
+  if (queue.size() <= kMostEnded) return;
+  const ProcessId oldest = queue.front();
+  const ProcessState* state = at(oldest);
+  queue.pop_front();
+  if (state != nullptr && state->capturing()) return queue.push_back(oldest);
+  if (state == nullptr || !state->ended) return;
+  processes_.erase(oldest);
+  const auto latest = latest_by_pid_.find(oldest.pid);
+  if (latest != latest_by_pid_.end() && latest->second == oldest) latest_by_pid_.erase(latest);
+}
+
+void Registry::observe(ProcessState& process, const ProcessSample& sample, Seconds now) {
+  const Identity& identity = *watcher_.identity(process.id);
+  const Identity& known = process.identity;
+  if (identity.job != known.job || identity.cgroup != known.cgroup || identity.uid != known.uid) {
+    identify(process, identity, now);
+  }
+  process.usage = sample.usage;
+  process.address_space_bytes = sample.address_space;
+  if (!process.covered) return;
+  for (auto [tracker, bytes] :
+       {std::pair{&process.memory, sample.usage.total()}, {process.address_space.get(), sample.address_space}}) {
+    if (tracker == nullptr) continue;
+    sample.stopped ? tracker->pause() : tracker->observe(now, bytes, config_.trend);
+  }
+  process.time_left.reset();
+  if (!process.trend().suspected) return;
+  active_.insert(process.id);
+  for (const Limit& limit : watcher_.limits(process.id)) {
+    if (limit.address_space && !process.address_space) {
+      process.address_space = std::make_unique<TrendTracker>(Seconds::max() / 2);
+    }
+    const bool by_addresses = limit.address_space && process.address_space->trend().direction == Direction::kGrowing;
+    keep_nearest(process.time_left, limit, by_addresses ? process.address_space->trend() : process.trend(), now,
+                 by_addresses ? sample.address_space : sample.usage.total());
+  }
+  // Workers that leak side by side use up the limits that they share together.
+  const JobState* home = job_of(process);
+  if (process.time_left && home->time_left && home->time_left->left < process.time_left->left) {
+    process.time_left = home->time_left;
+  }
+}
+
+void Registry::observe(JobState& job, const JobSample& sample, Seconds now) {
+  job.usage = sample.usage;
+  job.time_left.reset();
+  job.memory.observe(now, sample.usage.total(), config_.trend);
+  if (job.memory.trend().direction != Direction::kGrowing) return;
+  active_jobs_.insert(sample.job);
+  for (const Limit& limit : watcher_.limits(*job.members.begin())) {
+    if (!limit.address_space) keep_nearest(job.time_left, limit, job.memory.trend(), now, sample.usage.total());
+  }
+}
+
+void Registry::poll(Seconds now) {
+  const Poll changes = watcher_.poll(now);
+  for (const ProcessId id : changes.started) admit(id, now);
+  for (const ProcessId id : changes.ended) {
+    if (ProcessState* process = at(id); process != nullptr && !process->ended) retire(*process);
+  }
+  for (const ProcessId id : changes.replaced) {
+    ProcessState& process = admit(id, now);
+    identify(process, *watcher_.identity(id), now);
+    process.memory = TrendTracker(Seconds::zero());
+    process.address_space.reset();
+    process.case_file = {};
+  }
+  for (const JobSample& sample : changes.jobs) {
+    if (JobState* known = job(sample.job)) observe(*known, sample, now);
+  }
+  for (const ProcessSample& sample : changes.samples) observe(admit(sample.id, now), sample, now);
+}
+
+void Registry::reconfigure(Seconds now, Config config) {
+  config_ = std::move(config);
+  for (JobState& known : jobs_ | std::views::values) known.budget.reconfigure(now, config_.budget, known.nodes);
+  for (ProcessState& process : processes_ | std::views::values) {
+    if (process.ended || process.covered == config_.covers(process.identity)) continue;
+    process.covered = !process.covered;
+    process.memory = TrendTracker(Seconds::zero());
+    process.case_file = {};
+  }
+}
+
+Result<ProcessState*> Registry::find_living(pid_t pid, Seconds now) {
+  return watcher_.find(pid).transform([&](ProcessId id) { return &admit(id, now); });
+}
+
+Result<ProcessState*> Registry::find(pid_t pid, Seconds now) {
+  auto living = find_living(pid, now);
+  const auto last = latest_by_pid_.find(pid);
+  if (living || living.error().kind != Failure::kNotFound || last == latest_by_pid_.end()) return living;
+  ProcessState* process = at(last->second);
+  if (!process->ended) retire(*process);
+  return process;
+}
+
+}  // namespace leakd

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
+
+#include <deque>
+
+#include "daemon/config/config.h"
+#include "daemon/engine/subjects.h"
+#include "daemon/watch/watcher.h"
+
+namespace leakd {
+
+// The processes and jobs in the scope, with their trends, and the processes that ended last. Not thread-safe.
+class Registry {
+ public:
+  static constexpr size_t kMostEnded = 512;  // of those that grew or were captured, and as many of the rest
+
+  Registry(Watcher watcher, Config config) : watcher_(std::move(watcher)), config_(std::move(config)) {}
+
+  // Samples memory and updates the trends.
+  void poll(Seconds now);
+  void reconfigure(Seconds now, Config config);
+
+  // A living process, even one that no poll has met yet.
+  Result<ProcessState*> find_living(pid_t pid, Seconds now);
+  // Else the last process that had this pid.
+  Result<ProcessState*> find(pid_t pid, Seconds now);
+
+  ProcessState* at(ProcessId id);
+  JobState* job(const std::string& id);
+  JobState* job_of(const ProcessState& process) { return process.ended ? nullptr : job(process.identity.job); }
+
+  // Only these need attention each second. Who has dealt with one for good says so with settle().
+  const absl::btree_set<ProcessId>& active() const { return active_; }
+  const absl::btree_set<std::string>& active_jobs() const { return active_jobs_; }
+  void activate(ProcessId id) { active_.insert(id); }
+  void settle(ProcessId id) { active_.erase(id); }
+  void settle_job(const std::string& id) { active_jobs_.erase(id); }
+
+  const Config& config() const { return config_; }
+  const Watcher& watcher() const { return watcher_; }
+
+ private:
+  ProcessState& admit(ProcessId id, Seconds now);
+  void identify(ProcessState& process, const Identity& identity, Seconds now);
+  void leave_job(const ProcessState& process);
+  void retire(ProcessState& process);
+  void observe(ProcessState& process, const ProcessSample& sample, Seconds now);
+  void observe(JobState& job, const JobSample& sample, Seconds now);
+
+  Watcher watcher_;
+  Config config_;
+  absl::node_hash_map<ProcessId, ProcessState> processes_;
+  absl::node_hash_map<std::string, JobState> jobs_;
+  absl::flat_hash_map<pid_t, ProcessId> latest_by_pid_;
+  absl::btree_set<ProcessId> active_;
+  absl::btree_set<std::string> active_jobs_;
+  // Apart, so that a storm of short processes cannot push out the one that matters.
+  std::deque<ProcessId> ended_notable_;
+  std::deque<ProcessId> ended_plain_;
+};
+
+}  // namespace leakd

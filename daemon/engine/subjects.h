@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "daemon/diagnose/budget.h"
+#include "daemon/diagnose/trend.h"
+#include "daemon/engine/case_file.h"
+#include "daemon/watch/process.h"
+
+namespace leakd {
+
+class Capture;
+
+struct TimeLeft {
+  Seconds left;
+  Limit limit;
+};
+
+// The captures of a process that has had any.
+struct CaptureLog {
+  static constexpr size_t kMostRecords = 16;
+
+  std::shared_ptr<Capture> running;
+  bool speculative = false;
+  std::deque<CaptureRecord> records;  // of those that have ended
+  Seconds cost{};                     // of all of them, the running one too
+  Seconds running_cost{};
+  std::string problem;  // why the last one failed
+};
+
+// What is known about one process.
+struct ProcessState {
+  ProcessId id;
+  Identity identity;
+  bool covered = true;  // by the configuration, and not opted out
+  bool ended = false;
+  Usage usage;
+  TrendTracker memory;
+  // Reserved addresses grow in a way of their own, and can run out first. Followed only under such a limit.
+  std::unique_ptr<TrendTracker> address_space;
+  uint64_t address_space_bytes = 0;
+  std::optional<TimeLeft> time_left;
+  CaseFile case_file;
+  std::unique_ptr<CaptureLog> captures;
+
+  const Trend& trend() const { return memory.trend(); }
+  bool capturing() const { return captures && captures->running; }
+};
+
+struct JobState {
+  absl::btree_set<ProcessId> members;
+  Usage usage;
+  TrendTracker memory;
+  std::optional<TimeLeft> time_left;
+  Budget budget;
+  int nodes = 1;
+};
+
+}  // namespace leakd

@@ -1,0 +1,60 @@
+#include "daemon/options.h"
+
+#include <CLI/CLI.hpp>
+
+#include <bit>
+
+#include "common/paths.h"
+#include "common/units.h"
+#include "daemon/config/config.h"
+
+namespace leakd {
+namespace {
+
+constexpr int kUsageError = 2;
+
+uint64_t ring_bytes_of(const std::string& text) {
+  const auto bytes = parse_size(text);
+  if (!bytes) throw CLI::ValidationError("--ring-size", bytes.error().message);
+  if (*bytes < 4096 || *bytes > 1 << 30) throw CLI::ValidationError("--ring-size", "expected 4KiB to 1GiB");
+  return std::bit_ceil(*bytes);
+}
+
+}  // namespace
+
+std::expected<Options, int> parse_options(int count, char** arguments) {
+  Options options{.socket = std::string(kDefaultSocket), .config = std::string(kDefaultConfigPath)};
+  CLI::App app("Watches processes, and names the line of each that leaks memory.", "leakd");
+  app.set_version_flag("--version", LEAKD_VERSION);
+  app.add_option("--socket", options.socket, "Where to serve the API")->capture_default_str();
+  app.add_option("--config", options.config, "The settings, read again on SIGHUP")->capture_default_str();
+  app.add_flag("--check-config", options.check_config, "Check the settings and exit");
+  app.add_option("--scope-pid", options.scope.pid, "Look only at this process and its descendants");
+  app.add_option("--scope-cgroup", options.scope.cgroup, "Look only at this cgroup and those below it");
+  app.add_flag("--watch-only", options.watch_only, "Start no capture unasked");
+  app.add_option("--state-dir", "Where to keep state; this release keeps none");
+  app.add_option("--metrics-listen", "Only off: this release has no exporter")->check(CLI::IsMember({"off"}));
+  app.add_option("--log-level", options.log_level)
+      ->check(CLI::IsMember({"debug", "info", "warning", "error", "off"}))
+      ->capture_default_str();
+  std::string method = "auto";
+  app.add_option("--probe-method", method, "The kind of uprobe link")
+      ->check(CLI::IsMember({"auto", "session", "multi", "perf"}))
+      ->capture_default_str();
+  app.add_option_function<std::string>(
+         "--ring-size", [&](const std::string& text) { options.ring_bytes = ring_bytes_of(text); },
+         "The event buffer of each capture")
+      ->default_str("8MiB");
+  app.add_flag("--no-python-frames", options.no_python_frames, "Give native frames only");
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return std::unexpected(app.exit(error) == 0 ? 0 : kUsageError);
+  }
+  for (const auto known : {ProbeMethod::kSession, ProbeMethod::kMulti, ProbeMethod::kPerf}) {
+    if (name_of(known) == method) options.probe_method = known;
+  }
+  return options;
+}
+
+}  // namespace leakd

@@ -1,0 +1,145 @@
+#include "daemon/trace/link_holder.h"
+
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <csignal>
+#include <ctime>
+#include <ranges>
+
+#include "common/clock.h"
+
+namespace leakd {
+namespace {
+
+constexpr Seconds kTimeToAttach{10};
+
+struct LinkRequest {
+  int program;
+  std::string path;
+  bool at_return;
+  std::vector<uint64_t> offsets;
+  std::vector<uint64_t> cookies;
+};
+
+// All that the child needs, made beforehand: it is forked from many threads, and so may not allocate.
+struct Orders {
+  pid_t target;
+  ProbeMethod method;
+  uint32_t event_type = 0;
+  std::vector<LinkRequest> requests;
+  std::vector<int> keep_open;  // in order
+};
+
+Result<Orders> write_orders(pid_t target, const ProbePlan& plan, ProbeMethod method, LinkHolder::Programs programs) {
+  Orders orders{.target = target, .method = method, .keep_open = {programs.entry, programs.exit}};
+  if (method == ProbeMethod::kPerf) {
+    const auto type = read_file("/sys/bus/event_source/devices/uprobe/type");
+    if (!type) return fail(Failure::kUnsupported, "the kernel has no uprobes; use one with CONFIG_UPROBE_EVENTS");
+    orders.event_type = std::stoul(*type);
+  }
+  for (const auto& [file, probes] : plan) {
+    orders.keep_open.push_back(file);
+    LinkRequest entries{programs.entry, std::format("/proc/self/fd/{}", file), false};
+    LinkRequest returns{programs.exit, entries.path, true};
+    for (const auto& [offset, spec] : probes) {
+      for (LinkRequest* request : {&entries, &returns}) {
+        if (request->at_return && (method == ProbeMethod::kSession || spec.role != ROLE_ALLOCATE)) continue;
+        request->offsets.push_back(offset);
+        request->cookies.push_back(std::bit_cast<uint64_t>(spec));
+      }
+    }
+    orders.requests.push_back(std::move(entries));
+    if (!returns.offsets.empty()) orders.requests.push_back(std::move(returns));
+  }
+  return orders;
+}
+
+// Returns 0 or an errno. The links stay open until the process ends.
+int place_probes(const Orders& orders) {
+  for (const auto& [program, path, at_return, offsets, cookies] : orders.requests) {
+    if (orders.method != ProbeMethod::kPerf) {
+      if (link_many(orders.method, program, orders.target, path.c_str(), offsets, cookies, at_return) < 0) return errno;
+      continue;
+    }
+    for (const auto [offset, cookie] : std::views::zip(offsets, cookies)) {
+      if (link_one(orders.event_type, program, orders.target, path.c_str(), offset, cookie, at_return) < 0)
+        return errno;
+    }
+  }
+  return 0;
+}
+
+void close_all_but(std::span<const int> kept) {
+  int next = 0;
+  for (const int descriptor : kept) {
+    if (descriptor > next) close_range(next, descriptor - 1, 0);
+    next = descriptor + 1;
+  }
+  close_range(next, ~0U, 0);
+}
+
+[[noreturn]] void hold_links(const Orders& orders, int channel) {
+  prctl(PR_SET_NAME, "leakd-probes");
+  close_all_but(orders.keep_open);
+  sigevent on_expiry{.sigev_signo = SIGKILL, .sigev_notify = SIGEV_SIGNAL};
+  timer_t timer{};
+  if (timer_create(CLOCK_MONOTONIC, &on_expiry, &timer) != 0) _exit(1);
+  const auto die_at = [&](Seconds moment) {
+    const int64_t nanoseconds = std::chrono::ceil<std::chrono::nanoseconds>(moment).count();
+    const itimerspec when{.it_value = {nanoseconds / std::nano::den, nanoseconds % std::nano::den}};
+    if (timer_settime(timer, TIMER_ABSTIME, &when, nullptr) != 0) _exit(1);
+  };
+
+  die_at(monotonic_now() + kTimeToAttach);
+  const int failure = place_probes(orders);
+  Seconds expiry = monotonic_now() + LinkHolder::kLongestLease;
+  die_at(expiry);
+  send(channel, &failure, sizeof failure, MSG_NOSIGNAL);
+  while (TEMP_FAILURE_RETRY(recv(channel, &expiry, sizeof expiry, 0)) == sizeof expiry) die_at(expiry);
+  _exit(0);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<LinkHolder>> LinkHolder::attach(pid_t target, const ProbePlan& plan, ProbeMethod method,
+                                                       Programs programs) {
+  auto orders = write_orders(target, plan, method, programs);
+  if (!orders) return std::unexpected(orders.error());
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return fail_errno("socketpair");
+  Fd ours(ends[0]);
+  Fd theirs(ends[1]);
+  orders->keep_open.push_back(theirs.get());
+  std::ranges::sort(orders->keep_open);
+
+  const pid_t child = _Fork();
+  if (child < 0) return fail_errno("cannot start the process that holds the probes");
+  if (child == 0) hold_links(*orders, theirs.get());
+  theirs = Fd();
+  std::unique_ptr<LinkHolder> holder(new LinkHolder(child, std::move(ours)));
+
+  int failure = ETIMEDOUT;
+  TEMP_FAILURE_RETRY(recv(holder->channel_.get(), &failure, sizeof failure, 0));
+  if (failure != 0) return fail_errno(std::format("cannot place probes in process {}", target), failure);
+  holder->expiry_ = monotonic_now() + kLongestLease;
+  return holder;
+}
+
+LinkHolder::~LinkHolder() {
+  kill(child_, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(child_, nullptr, 0));
+}
+
+bool LinkHolder::renew(Seconds lease) {
+  const Seconds now = monotonic_now();
+  if (now >= expiry_) return false;
+  expiry_ = now + std::min(lease, kLongestLease);
+  return send(channel_.get(), &expiry_, sizeof expiry_, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof expiry_;
+}
+
+}  // namespace leakd

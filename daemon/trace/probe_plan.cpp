@@ -1,0 +1,71 @@
+#include "daemon/trace/probe_plan.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "daemon/trace/allocators.h"
+#include "daemon/trace/probe_site.h"
+
+namespace leakd {
+namespace {
+
+constexpr uint64_t kUnknownFunctionBytes = 2048;
+
+void add_probe(ProbePlan& plan, const ElfFile& file, ElfFile::Symbol function, probe_spec spec) {
+  const SiteChoice site =
+      choose_site(file.bytes_at(function.address, std::min<uint64_t>(function.size, 1 << 16)), spec);
+  if (!site.emulated) spec.flags |= PROBE_STEPPED;
+  if (const auto offset = file.file_offset(function.address + site.offset)) plan[file.fd()].emplace(*offset, spec);
+}
+
+Error explain_no_glibc(pid_t pid, const ModuleTable& modules, const Layout& layout) {
+  const auto loaded = layout.loaded();
+  const auto any = [&](auto is) {
+    return std::ranges::any_of(loaded, [&](const Layout::Loaded& one) { return is(modules.at(one.module).elf); });
+  };
+  const auto problems = modules.problems();
+  std::string why = "does not use glibc's allocator, the only one that leakd can probe; build it against glibc";
+  if (any(std::not_fn(&ElfFile::is_x86_64))) {
+    why = "is a 32-bit program, and leakd probes only x86-64; build it for 64 bits";
+  } else if (!problems.empty()) {
+    why = "has no C library that leakd can read: " + problems.front();
+  } else if (!any(std::mem_fn(&ElfFile::has_interpreter))) {
+    why = "is statically linked, so it has no shared allocator to probe; link it dynamically with glibc";
+  }
+  return {Failure::kUnsupported, std::format("process {} {}", pid, why)};
+}
+
+}  // namespace
+
+Result<ProbePlan> plan_probes(pid_t pid, const ModuleTable& modules, const Layout& layout) {
+  ProbePlan plan;
+  bool has_glibc = false;
+  for (const auto& loaded : layout.loaded()) {
+    const Module& module = modules.at(loaded.module);
+    for (const AllocatorRow& row : kAllocators) {
+      if (!module.elf.find_exported(row.library)) continue;
+      if (const auto function = module.elf.find_exported(row.symbol)) add_probe(plan, module.elf, *function, row.spec);
+    }
+    const bool is_glibc = module.elf.find_exported(kGlibc).has_value();
+    has_glibc |= is_glibc;
+    if (!is_glibc && !module.elf.find_exported(kLoader) && module.elf.find_exported("malloc")) {
+      modules.add_problem(
+          std::format("{} has its own malloc. Blocks that it does not take from glibc are not seen; run the job "
+                      "without it to see them.",
+                      module.path));
+    }
+  }
+  if (!has_glibc) return std::unexpected(explain_no_glibc(pid, modules, layout));
+  return plan;
+}
+
+void plan_object_probes(ProbePlan& plan, const ModuleTable& modules, const ObjectAllocator& allocator) {
+  for (const auto& [code, spec] : {std::pair{allocator.malloc, kObjectMalloc},
+                                   {allocator.calloc, kObjectCalloc},
+                                   {allocator.realloc, kObjectRealloc},
+                                   {allocator.free, kObjectFree}}) {
+    add_probe(plan, modules.at(code.module).elf, {code.address, kUnknownFunctionBytes}, spec);
+  }
+}
+
+}  // namespace leakd

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "bpf/events.h"
+#include "common/result.h"
+#include "daemon/python/interpreter.h"
+#include "daemon/stacks/modules.h"
+
+namespace leakd {
+
+// The probes to place: by the descriptor of a mapped file, then by offset in it. Aliases thus share one probe.
+using ProbePlan = std::map<int, std::map<uint64_t, probe_spec>>;
+
+// The rows of the allocator table that a process has. Allocators that leakd cannot follow are noted in `modules`.
+Result<ProbePlan> plan_probes(pid_t pid, const ModuleTable& modules, const Layout& layout);
+
+void plan_object_probes(ProbePlan& plan, const ModuleTable& modules, const ObjectAllocator& allocator);
+
+}  // namespace leakd

@@ -1,0 +1,127 @@
+#include "daemon/trace/probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <ranges>
+
+#include "probes.skel.h"
+
+namespace leakd {
+namespace {
+
+int log_libbpf(libbpf_print_level level, const char* format, va_list arguments) {
+  if (level != LIBBPF_WARN || !spdlog::should_log(spdlog::level::debug)) return 0;
+  return std::vfprintf(stderr, format, arguments);
+}
+
+// BPF sees the pids of the first namespace.
+bool in_first_pid_namespace() {
+  constexpr ino_t kFirstPidNamespace = 0xEFFFFFFC;
+  struct stat status{};
+  return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == kFirstPidNamespace;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Probes>> Probes::attach(pid_t pid, const ProbePlan& plan, ProbeMethod method,
+                                               probe_settings settings) {
+  [[maybe_unused]] static const auto earlier_printer = libbpf_set_print(log_libbpf);
+  std::unique_ptr<Probes> probes(new Probes);
+  probes_bpf* object = probes->object_ = probes_bpf__open();
+  if (object == nullptr) return fail_errno("cannot open the probe programs");
+  settings.process = in_first_pid_namespace() ? pid : 0;
+  object->rodata->settings = settings;
+  bpf_map__set_max_entries(object->maps.ring, settings.ring_bytes);
+
+  const bool session = method == ProbeMethod::kSession;
+  const auto& programs = object->progs;
+  for (bpf_program* program : {programs.on_session, programs.on_entry, programs.on_return}) {
+    bpf_program__set_autoload(program, session == (program == programs.on_session));
+    bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(attach_type_of(method)));
+  }
+  if (const int code = probes_bpf__load(object); code != 0) {
+    return fail_errno("the kernel refused the probes (it must be 5.15 or later; --log-level debug shows why)", -code);
+  }
+  probes->ring_ = ring_buffer__new(bpf_map__fd(object->maps.ring), on_event, probes.get(), nullptr);
+  if (probes->ring_ == nullptr) return fail_errno("cannot map the ring");
+
+  const int entry = bpf_program__fd(session ? programs.on_session : programs.on_entry);
+  auto holder = LinkHolder::attach(pid, plan, method, {entry, session ? entry : bpf_program__fd(programs.on_return)});
+  if (!holder) return std::unexpected(holder.error());
+  probes->holder_ = std::move(*holder);
+  return probes;
+}
+
+Probes::~Probes() {
+  holder_.reset();
+  ring_buffer__free(ring_);
+  probes_bpf__destroy(object_);
+}
+
+void Probes::arm() { std::atomic_ref(object_->bss->controls.armed).store(1); }
+
+void Probes::detach() {
+  std::atomic_ref(object_->bss->controls.armed).store(0);
+  holder_.reset();
+}
+
+void Probes::set_chances(const Chances& chances) {
+  for (auto [threshold, chance] : std::views::zip(object_->bss->controls.thresholds, chances)) {
+    std::atomic_ref(threshold).store(static_cast<uint32_t>(chance * UINT32_MAX), std::memory_order_relaxed);
+  }
+}
+
+void Probes::count_small_blocks() { std::atomic_ref(object_->bss->controls.count_small_blocks).store(1); }
+
+void Probes::wait(Seconds timeout) const {
+  // Not on the ring's own descriptor, which is readable whenever it holds anything. An epoll set that was empty
+  // turns readable only on a wake-up.
+  pollfd events{.fd = ring_buffer__epoll_fd(ring_), .events = POLLIN};
+  poll(&events, 1, static_cast<int>(std::ceil(std::max(timeout.count(), 0.0) * 1000)));
+}
+
+int Probes::on_event(void* self, void* data, size_t size) {
+  auto& probes = *static_cast<Probes*>(self);
+  probes.handler_({static_cast<const std::byte*>(data), size});
+  probes.bytes_to_drain_ -= static_cast<int64_t>(size);
+  return probes.bytes_to_drain_ > 0 ? 0 : -EAGAIN;
+}
+
+void Probes::drain(EventHandler handler) {
+  handler_ = std::move(handler);
+  // A job can fill the ring faster than it is read, and the lease must still be renewed.
+  bytes_to_drain_ = bpf_map__max_entries(object_->maps.ring);
+  ring_buffer__consume(ring_);
+}
+
+probe_counters Probes::counters() const {
+  std::vector<probe_counters> by_cpu(libbpf_num_possible_cpus());
+  const uint32_t only = 0;
+  bpf_map_lookup_elem(bpf_map__fd(object_->maps.counters), &only, by_cpu.data());
+  probe_counters sum{};
+  for (const probe_counters& one : by_cpu) {
+    sum.hits += one.hits;
+    sum.stepped_hits += one.stepped_hits;
+    sum.lost_allocations += one.lost_allocations;
+    sum.lost_frees += one.lost_frees;
+    for (auto [total, bytes] : std::views::zip(sum.unsampled_net_bytes, one.unsampled_net_bytes)) total += bytes;
+  }
+  return sum;
+}
+
+uint32_t Probes::code_changes() const { return std::atomic_ref(object_->bss->code_changes).load(); }
+
+bool Probes::is_sampled(uint64_t address) const {
+  uint8_t present = 0;
+  return bpf_map_lookup_elem(bpf_map__fd(object_->maps.sampled), &address, &present) == 0;
+}
+
+}  // namespace leakd

@@ -1,0 +1,34 @@
+#include "daemon/trace/program.h"
+
+#include "daemon/trace/kernel_support.h"
+
+namespace leakd {
+
+Result<std::unique_ptr<Program>> Program::open(const Target& process, bool read_python) {
+  const pid_t pid = process.pid();
+  auto target = process.reopen();
+  if (!target) return std::unexpected(target.error());
+  if (target->status_field("Seccomp").value_or("0") != "0" && !return_probes_pass_seccomp()) {
+    return fail(Failure::kUnsupported,
+                "process {} has a seccomp filter, which this kernel would let kill it at a return probe; "
+                "update the kernel to 6.12.14, 6.13.3 or later",
+                pid);
+  }
+  auto program = std::make_unique<Program>(std::move(*target));
+  const Layout layout = program->modules.scan(program->target);
+  auto plan = plan_probes(pid, program->modules, layout);
+  if (!program->target.image_alive()) return fail(Failure::kNotFound, "process {} has ended", pid);
+  if (!plan) return std::unexpected(plan.error());
+  program->plan = std::move(*plan);
+  if (!read_python) return program;
+
+  if (auto found = find_interpreter(program->target, program->modules, layout); !found) {
+    program->modules.add_problem(found.error().message);
+  } else if (*found) {
+    program->interpreter = std::move(*found);
+    program->python.emplace(program->target, *program->interpreter, program->modules);
+  }
+  return program;
+}
+
+}  // namespace leakd

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "daemon/python/interpreter.h"
+#include "daemon/python/python_stacks.h"
+#include "daemon/stacks/modules.h"
+#include "daemon/target/target.h"
+#include "daemon/trace/probe_plan.h"
+#include "daemon/trace/stack_table.h"
+
+namespace leakd {
+
+// One program image of one process, as a capture knows it. Recording adds to it, and naming reads it.
+struct Program {
+  // The image that `process` runs now.
+  static Result<std::unique_ptr<Program>> open(const Target& process, bool read_python);
+
+  explicit Program(Target opened) : target(std::move(opened)) {}
+
+  Target target;
+  ModuleTable modules;
+  StackTable stacks;
+  ProbePlan plan;  // without the object allocator
+  std::optional<Interpreter> interpreter;
+  std::optional<PythonStacks> python;
+};
+
+}  // namespace leakd

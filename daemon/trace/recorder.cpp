@@ -1,0 +1,173 @@
+#include "daemon/trace/recorder.h"
+
+#include <algorithm>
+
+#include "common/clock.h"
+
+namespace leakd {
+namespace {
+
+constexpr Seconds kTick{0.04};
+constexpr Seconds kEvidenceEvery{0.5};
+constexpr Seconds kShortestLease{1};
+
+}  // namespace
+
+Result<std::unique_ptr<Recorder>> Recorder::start(Program& program, const Tracing& tracing,
+                                                  const RecordingOptions& options) {
+  probe_settings settings{.min_size = options.min_size,
+                          .max_size = options.max_size,
+                          .ring_bytes = tracing.ring_bytes,
+                          .thin_when_full = options.sample_interval == 0,
+                          .python_frames = program.interpreter.has_value()};
+  ProbePlan plan = program.plan;
+  if (program.interpreter) settings.python = program.interpreter->layout;
+  if (options.python_objects) plan_object_probes(plan, program.modules, *program.interpreter->objects);
+
+  auto probes = Probes::attach(program.target.pid(), plan, tracing.method, settings);
+  // Probes are placed by pid, which may have become another process's meanwhile.
+  if (!program.target.image_alive()) return fail(Failure::kNotFound, "process {} has ended", program.target.pid());
+  if (!probes) return std::unexpected(probes.error());
+  return std::make_unique<Recorder>(program, tracing, options, std::move(*probes));
+}
+
+Recorder::Recorder(Program& program, const Tracing& tracing, const RecordingOptions& options,
+                   std::unique_ptr<Probes> probes)
+    : program_(program),
+      costs_(tracing.costs),
+      options_(options),
+      probes_(std::move(probes)),
+      layouts_(program, [this] { return probes_->code_changes(); }),
+      waiting_(program, layouts_),
+      sampling_(MAX_SAMPLED_BLOCKS, options.favoured) {
+  const auto interval = static_cast<double>(options.sample_interval);
+  probes_->set_chances(interval > 0 ? chances_at_interval(interval) : sampling_.chances());
+  if (options.count_small_blocks) probes_->count_small_blocks();
+  probes_->arm();
+  started_ = monotonic_now();
+  layouts_.catch_up();
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+Recording Recorder::wait(Seconds timeout) const {
+  std::unique_lock lock(mutex_);
+  ended_.wait_for(lock, timeout, [&] { return published_.ending.has_value(); });
+  return published_;
+}
+
+Seconds Recorder::elapsed() const { return monotonic_now() - started_; }
+
+void Recorder::run(const std::stop_token& stop) {
+  std::optional<Ending> ending;
+  while (!ending) {
+    read_events_until(std::min(elapsed() + kTick, options_.duration));
+    ending = take_stock(stop);
+  }
+  probes_->detach();
+  const std::scoped_lock lock(mutex_);
+  published_.ending = ending;
+  ended_.notify_all();
+}
+
+void Recorder::read_events_until(Seconds moment) {
+  do {
+    probes_->wait(moment - elapsed());
+    reading_time_ = elapsed();
+    probes_->drain([this](std::span<const std::byte> record) { on_event(record); });
+  } while (reading_time_ < moment);
+}
+
+void Recorder::on_event(std::span<const std::byte> record) {
+  const auto* block = reinterpret_cast<const block_event*>(record.data());
+  switch (static_cast<event_kind>(reinterpret_cast<const event_header*>(record.data())->kind)) {
+    case EVENT_SAMPLE:
+      return on_sample(*reinterpret_cast<const sample_event*>(record.data()));
+    case EVENT_PYTHON_STACK:
+      return waiting_.add_python(*reinterpret_cast<const python_event*>(record.data()));
+    case EVENT_FREE:
+      return ledger_.release(block->address);
+    case EVENT_MOVE:
+      return ledger_.move(block->address, block->destination);
+    case EVENT_CODE_CHANGE:
+      return layouts_.catch_up();
+  }
+}
+
+void Recorder::on_sample(const sample_event& sample) {
+  ledger_.allocate(sample.address, {.size = sample.size,
+                                    .footprint = sample.footprint,
+                                    .weight = static_cast<float>(weight_of(sample)),
+                                    .born = static_cast<float>(reading_time_.count()),
+                                    .stack = waiting_.add(sample),
+                                    .size_class = sample.size_class});
+  sampling_.note_sample(sample.drawn_class, weight_of(sample), sample.stack_bytes);
+  ++effort_.samples;
+  stack_bytes_ += sample.stack_bytes;
+  if (waiting_.full()) waiting_.unwind_survivors(ledger_);
+}
+
+// Returns the time spent in traps since the last call.
+Seconds Recorder::update_effort(const probe_counters& counters, Seconds now) {
+  const ProbeCosts& costs = costs_.get();
+  const Seconds before = std::exchange(trap_time_, costs.hit * counters.hits + costs.step * counters.stepped_hits);
+  effort_.elapsed = now;
+  effort_.cost = trap_time_ + cost_of_samples(static_cast<double>(effort_.samples), stack_bytes_);
+  effort_.hits = counters.hits;
+  effort_.lost_events = counters.lost_allocations + counters.lost_frees;
+  return trap_time_ - before;
+}
+
+void Recorder::steer(Seconds now, Seconds interval, Seconds trap_time) {
+  if (options_.sample_interval == 0) {
+    sampling_.update(ledger_, now, interval, trap_time);
+    probes_->set_chances(sampling_.chances());
+  }
+  if (!options_.count_small_blocks && worth_counting_small_blocks(ledger_, now)) {
+    options_.count_small_blocks = true;
+    probes_->count_small_blocks();
+  }
+}
+
+std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
+  const probe_counters counters = probes_->counters();
+  Readings readings{.time = elapsed(),
+                    .unsampled_net_bytes = std::to_array(counters.unsampled_net_bytes),
+                    .small_blocks_counted = options_.count_small_blocks,
+                    .resident_bytes = program_.target.memory_bytes().value_or(0)};
+  const Seconds interval = readings.time - effort_.elapsed;
+  const Seconds trap_time = update_effort(counters, readings.time);
+
+  // Should this thread stall, the lease ends about when the budget would have.
+  const Seconds budget_left = options_.budget - effort_.cost;
+  const bool held = probes_->renew(std::max(kShortestLease, budget_left / std::max(1.0, trap_time / interval)));
+  std::optional<Ending> ending;
+  if (budget_left <= trap_time) ending = Ending::kBudget;
+  if (readings.time >= options_.duration) ending = Ending::kDuration;
+  if (stop.stop_requested()) ending = Ending::kStopped;
+  if (!held) ending = Ending::kLeaseLost;
+  if (!program_.target.image_alive() || readings.resident_bytes == 0) ending = Ending::kImageGone;
+
+  // Without probes, frees go unseen. The ledger is then no evidence, and the last that was stands.
+  std::shared_ptr<const Evidence> evidence;
+  if (ending != Ending::kLeaseLost && ending != Ending::kImageGone) {
+    if (std::exchange(lost_frees_, counters.lost_frees) != counters.lost_frees) {
+      ledger_.keep_only([&](uint64_t address) { return probes_->is_sampled(address); });
+    }
+    if (ending) probes_->detach();
+    waiting_.unwind_survivors(ledger_);
+    timeline_.record(ledger_, readings);
+    if (ending || readings.time - evidence_time_ >= kEvidenceEvery) {
+      evidence = std::make_shared<Evidence>(timeline_.evidence(ledger_, readings.time));
+      evidence_time_ = readings.time;
+    }
+    steer(readings.time, interval, trap_time);
+  }
+
+  const std::scoped_lock lock(mutex_);
+  published_.effort = effort_;
+  published_.whole_stack_share = waiting_.whole_share();
+  if (evidence) published_.evidence = std::move(evidence);
+  return ending;
+}
+
+}  // namespace leakd
