@@ -67,3 +67,7 @@ struct python_stack {
   __u64 scratch[PYTHON_SCRATCH_BYTES / 8];
   struct python_frame frames[PYTHON_MAX_FRAMES];  // innermost first; those past `count` are not initialized
 };
+
+// Whether the first word of an object is a count of references, and not zero or an allocator's link. From 3.14 its top
+// 16 bits are flags. Free-threaded builds differ.
+static inline bool python_is_live(__u64 word) { return (__u32)word != 0 && (__u16)(word >> 32) == 0; }

@@ -54,7 +54,7 @@ std::optional<std::string> read_string(const Target& target, const Interpreter& 
 }
 
 bool is_alive(const Target& target, const Interpreter& interpreter, uint64_t address) {
-  if (!interpreter.free_threaded) return is_live_reference_count(read_pointer(target, address));
+  if (!interpreter.free_threaded) return python_is_live(read_pointer(target, address));
   struct Header {
     uint64_t owner;
     uint32_t flags;

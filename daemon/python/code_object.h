@@ -27,10 +27,4 @@ std::optional<CodeObject> read_code_object(const Target& target, const Interpret
 std::optional<int64_t> bytecode_offset(const Target& target, const Interpreter& interpreter, const CodeObject& code,
                                        const python_frame& frame);
 
-// Whether the first word of an object is a count of references, and not zero or an allocator's link. Default builds.
-inline bool is_live_reference_count(uint64_t word) {
-  // From 3.14 the top 16 bits are flags.
-  return static_cast<uint32_t>(word) != 0 && static_cast<uint16_t>(word >> 32) == 0;
-}
-
 }  // namespace leakd

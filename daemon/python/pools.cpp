@@ -6,61 +6,33 @@
 #include <ranges>
 
 #include "common/text.h"
-#include "daemon/python/code_object.h"
 #include "daemon/python/remote_memory.h"
 
 namespace leakd {
 namespace {
 
 constexpr uint64_t kPageBytes = 4096;
-constexpr uint64_t kPoolsPerArena = 64;
 constexpr uint32_t kLargestPool = 16384;
-
-struct ArenaEntry {
-  uint64_t address;  // 0 if the entry is not in use
-  uint64_t first_unused_pool;
-  uint32_t free_pools;
-  uint32_t pools;
-  uint64_t links[3];
-
-  // One pool is lost where the arena's start is not aligned.
-  bool in_use(uint32_t pool_size) const {
-    return address != 0 && address % 16 == 0 && pools + 1 >= kPoolsPerArena && pools <= kPoolsPerArena &&
-           first_unused_pool % pool_size == 0 && first_unused_pool - address <= kPoolsPerArena * pool_size;
-  }
-};
-
-struct PoolHeader {
-  uint64_t blocks_in_use;
-  uint64_t first_free;
-  uint64_t links[2];
-  uint32_t arena;
-  uint32_t size_class;
-  uint32_t first_untouched;
-  uint32_t last_block;
-};
-static_assert(sizeof(PoolHeader) == PYTHON_POOL_HEADER_BYTES);
 
 }  // namespace
 
-Result<Pools> Pools::open(const Target& target, const Interpreter& interpreter) {
-  if (interpreter.some_pool == 0) return fail(Failure::kUnsupported, "its objects do not come from pymalloc");
-  const auto mappings = target.mappings();
+Result<std::vector<Arena>> Pools::look() {
+  if (interpreter_.some_pool == 0) return fail(Failure::kUnsupported, "its objects do not come from pymalloc");
+  const auto mappings = target_.mappings();
   if (!mappings) return std::unexpected(mappings.error());
-  auto page_map = open_file("pagemap", O_RDONLY, target.proc_directory());
+  auto page_map = open_file("pagemap", O_RDONLY, target_.proc_directory());
   if (!page_map) return std::unexpected(page_map.error());
+  page_map_ = std::move(*page_map);
 
-  Pools pools(target, interpreter);
-  pools.page_map_ = std::move(*page_map);
+  private_memory_.clear();
   for (const Mapping& mapping : *mappings) {
     if (mapping.writable && !mapping.shared && !mapping.path.starts_with("/dev/")) {
-      pools.private_memory_.push_back({mapping.start, mapping.end});
+      private_memory_.push_back({mapping.start, mapping.end});
     }
   }
-  const uint64_t table = pools.find_arena_table();
-  if (table == 0) return fail(Failure::kNotFound, "pymalloc's table of arenas was not found");
-  pools.arenas_ = pools.read_arenas(table);
-  return pools;
+  arena_table_ = find_arena_table();
+  if (arena_table_ == 0) return fail(Failure::kNotFound, "pymalloc's table of arenas was not found");
+  return read_arenas(target_, arena_table_, interpreter_.layout.pool_size);
 }
 
 // A stray word is never followed into a device's memory or a shared file.
@@ -69,108 +41,87 @@ bool Pools::is_private_memory(uint64_t address) const {
   return range != private_memory_.end() && range->contains(address);
 }
 
-// The table has no symbol in a stripped file. A pool knows its arena's index, and one of the interpreter's variables
-// points to a table that has that arena at that index.
+// The table moves as it grows, and has no symbol in a stripped file. A pool knows its arena's index, and one of the
+// interpreter's variables points to a table that has that arena at that index.
 uint64_t Pools::find_arena_table() const {
   constexpr uint64_t kMostDataBytes = 64 << 20;
+  const uint32_t pool_size = interpreter_.layout.pool_size;
   const auto pool = target_.read<PoolHeader>(interpreter_.some_pool);
   if (!pool) return 0;
+  const auto is_table = [&](uint64_t word) {
+    if (word == 0 || word % 16 != 0 || interpreter_.image.contains(word)) return false;
+    const uint64_t place = word + pool->arena * sizeof(Arena);
+    const auto arena = is_private_memory(place) ? target_.read<Arena>(place) : std::nullopt;
+    return arena && arena->is_sound(pool_size) && arena->used(pool_size).contains(interpreter_.some_pool);
+  };
   const uint64_t start = interpreter_.data.start & ~uint64_t{7};
   const auto words = read_array<uint64_t>(target_, start, std::min(interpreter_.data.end - start, kMostDataBytes) / 8);
+  if (std::ranges::contains(words, arena_table_) && is_table(arena_table_)) return arena_table_;
   // From the end, where the variables that start as zero are.
-  for (const uint64_t word : words | std::views::reverse) {
-    if (word == 0 || word % 16 != 0 || interpreter_.image.contains(word)) continue;
-    const uint64_t place = word + pool->arena * sizeof(ArenaEntry);
-    const auto entry = is_private_memory(place) ? target_.read<ArenaEntry>(place) : std::nullopt;
-    if (entry && entry->in_use(interpreter_.layout.pool_size) &&
-        AddressRange{entry->address, entry->first_unused_pool}.contains(interpreter_.some_pool)) {
-      return word;
-    }
-  }
-  return 0;
-}
-
-std::vector<AddressRange> Pools::read_arenas(uint64_t table) const {
-  constexpr uint32_t kBatch = 1024;
-  constexpr uint32_t kMostArenas = 1 << 20;
-  const uint32_t pool_size = interpreter_.layout.pool_size;
-  std::vector<AddressRange> arenas;
-  // The table's length is not known. It ends where entries stop making sense, or after a long run of unused ones.
-  for (uint32_t first = 0; first < kMostArenas; first += kBatch) {
-    const size_t found_before = arenas.size();
-    for (const auto& entry : read_array<ArenaEntry>(target_, table + first * sizeof(ArenaEntry), kBatch)) {
-      if (entry.in_use(pool_size)) {
-        arenas.push_back({(entry.address + pool_size - 1) / pool_size * pool_size, entry.first_unused_pool});
-      } else if (entry.address != 0) {
-        return arenas;
-      }
-    }
-    if (arenas.size() == found_before) break;
-  }
-  return arenas;
+  const auto found = std::ranges::find_last_if(words, is_table);
+  return found.empty() ? 0 : found.front();
 }
 
 // What is not copied reads as zeros.
-void Pools::copy_resident(AddressRange range) {
-  const auto is_resident = [](uint64_t entry) { return entry >> 63 != 0; };
+void Pools::copy_pages(AddressRange range, const std::function<bool(uint64_t pool)>& wanted) {
+  constexpr uint64_t kResident = uint64_t{1} << 63;
+  const uint64_t pool_size = interpreter_.layout.pool_size;
   std::vector<uint64_t> pages((range.end - range.start) / kPageBytes);
   copy_.assign(pages.size() * kPageBytes / 8, 0);
   if (pread(page_map_.get(), pages.data(), pages.size() * 8, static_cast<off_t>(range.start / kPageBytes * 8)) < 0) {
     return;
   }
-  for (const auto run :
-       pages | std::views::chunk_by([&](auto a, auto b) { return is_resident(a) == is_resident(b); })) {
-    if (!is_resident(run.front())) continue;
+  for (auto [index, page] : std::views::enumerate(pages)) {
+    page &= !wanted || wanted((range.start + index * kPageBytes) & ~(pool_size - 1)) ? kResident : 0;
+  }
+  for (const auto run : pages | std::views::chunk_by(std::equal_to())) {
+    if (run.front() == 0) continue;
     const uint64_t offset = (run.begin() - pages.begin()) * kPageBytes;
     target_.read(range.start + offset,
                  std::as_writable_bytes(std::span(copy_)).subspan(offset, run.size() * kPageBytes));
   }
 }
 
-void Pools::each_object(AddressRange arena, const std::function<void(const PoolObject&)>& visit) {
+void Pools::each_block(const Arena& arena, const Visitor& visit, const std::function<bool(uint64_t pool)>& wanted) {
   const uint32_t pool_size = interpreter_.layout.pool_size;
-  copy_resident(arena);
+  const AddressRange used = arena.used(pool_size);
+  copy_pages(used, wanted);
   for (uint64_t offset = 0; offset + pool_size <= copy_.size() * 8; offset += pool_size) {
-    each_object_in_pool(arena.start + offset, std::span(copy_).subspan(offset / 8, pool_size / 8), visit);
+    each_block_in_pool(used.start + offset, std::span(copy_).subspan(offset / 8, pool_size / 8), visit);
   }
 }
 
-void Pools::each_object_in_pool(uint64_t address, std::span<const uint64_t> pool,
-                                const std::function<void(const PoolObject&)>& visit) {
+void Pools::each_block_in_pool(uint64_t address, std::span<const uint64_t> pool, const Visitor& visit) {
   PoolHeader header{};
   std::memcpy(&header, pool.data(), sizeof header);
-  const uint32_t size = (header.size_class + 1) * 16;
-  if (static_cast<uint32_t>(header.blocks_in_use) == 0 || header.size_class >= 32 ||
-      header.last_block != pool.size_bytes() - size || header.first_untouched > pool.size_bytes()) {
-    return;
-  }
+  if (!header.is_in_use(pool.size_bytes())) return;
+  // The lists' heads are variables of the interpreter, 16 bytes apart.
+  if (interpreter_.data.contains(header.previous))
+    first_list_head_ = header.previous - uint64_t{16} * header.size_class;
 
   std::bitset<kLargestPool / 16> is_free;
-  for (uint64_t offset = header.first_free - address; offset < pool.size_bytes() && !is_free[offset / 16];
-       offset = pool[offset / 8] - address) {
-    is_free[offset / 16] = true;
-  }
-
-  for (uint32_t block = sizeof header; block + size <= header.first_untouched; block += size) {
-    if (is_free[block / 16]) continue;
-    // Many blocks hold no object, but a dict's keys or a list's items. Those on a type's free list have no references.
-    for (uint32_t lead = 0; lead <= 32 && lead < size; lead += 16) {
-      const size_t word = (block + lead) / 8;
-      const PythonType* type = is_live_reference_count(pool[word]) ? type_at(pool[word + 1]) : nullptr;
-      if (type == nullptr || type->lead != lead) continue;
-      visit({address + block + lead, size, type});
-      break;
-    }
+  for (const uint32_t offset : freed_blocks(address, pool)) is_free[offset / 16] = true;
+  const uint32_t size = header.block_size();
+  for (uint32_t offset = sizeof header; offset + size <= header.first_untouched; offset += size) {
+    if (is_free[offset / 16]) continue;
+    const auto words = pool.subspan(offset / 8, size / 8);
+    visit({address + offset, words, type_in(words)});
   }
 }
 
-const PythonType* Pools::type_at(uint64_t address) {
-  auto known = types_.find(address);
-  if (known == types_.end()) {
-    if (address % 8 != 0 || !is_private_memory(address)) return nullptr;
-    known = types_.emplace(address, read_type(address)).first;
+// An object on its type's free list has no references.
+const PythonType* Pools::type_in(std::span<const uint64_t> block) {
+  for (uint32_t lead = 0; lead <= 32 && lead < block.size_bytes(); lead += 16) {
+    const uint64_t address = block[lead / 8 + 1];
+    if (!python_is_live(block[lead / 8]) || address % 8 != 0) continue;
+    auto known = types_.find(address);
+    if (known == types_.end()) {
+      if (!is_private_memory(address)) continue;
+      known = types_.emplace(address, read_type(address)).first;
+    }
+    if (known->second && known->second->lead == lead) return &*known->second;
   }
-  return known->second ? &*known->second : nullptr;
+  return nullptr;
 }
 
 std::optional<PythonType> Pools::read_type(uint64_t address) const {
@@ -193,7 +144,7 @@ std::optional<PythonType> Pools::read_type(uint64_t address) const {
   if (name.empty()) return std::nullopt;
   const uint64_t flags = flags_of(address);
   const bool managed = interpreter_.minor >= 11 && (flags & (kManagedDict | kManagedWeakReferences)) != 0;
-  return PythonType{std::move(name), ((flags & kCollected) != 0 ? 16U : 0U) + (managed ? 16U : 0U)};
+  return PythonType{address, std::move(name), ((flags & kCollected) != 0 ? 16U : 0U) + (managed ? 16U : 0U)};
 }
 
 }  // namespace leakd

@@ -1,4 +1,4 @@
-// Reads pymalloc's arenas, pools and objects while the job runs. Anything read may be torn, so all of it is checked.
+// Reads the objects in pymalloc's pools while the job runs. Anything read may be torn, so all of it is checked.
 #pragma once
 
 #include <absl/container/node_hash_map.h>
@@ -10,48 +10,53 @@
 #include <string>
 #include <vector>
 
-#include "daemon/python/interpreter.h"
+#include "daemon/python/arenas.h"
 
 namespace leakd {
 
 struct PythonType {
+  uint64_t address;
   std::string name;
   uint32_t lead;  // the bytes of a block that come before the object
 };
 
-struct PoolObject {
+// A block that is in use.
+struct PoolBlock {
   uint64_t address;
-  uint32_t block_size;
-  const PythonType* type;
+  std::span<const uint64_t> words;
+  const PythonType* type;  // null if it holds no live object, but a dict's keys or a list's items, say
 };
 
 class Pools {
  public:
-  static Result<Pools> open(const Target& target, const Interpreter& interpreter);
+  using Visitor = std::function<void(const PoolBlock&)>;
 
-  // The part of each that had been used when this was opened. Older ones mostly come first.
-  const std::vector<AddressRange>& arenas() const { return arenas_; }
-
-  // Pages that are not in RAM are left alone.
-  void each_object(AddressRange arena, const std::function<void(const PoolObject&)>& visit);
-
- private:
   Pools(const Target& target, const Interpreter& interpreter) : target_(target), interpreter_(interpreter) {}
 
+  // The arenas as they are now. Call it before the rest.
+  Result<std::vector<Arena>> look();
+
+  // In order of address. Pages that are not in RAM are left alone.
+  void each_block(const Arena& arena, const Visitor& visit, const std::function<bool(uint64_t pool)>& wanted = {});
+
+  uint64_t arena_table() const { return arena_table_; }
+  // The head of the list of pools with room for the smallest size; the others follow. 0 until a pool has shown it.
+  uint64_t first_list_head() const { return first_list_head_; }
+
+ private:
   bool is_private_memory(uint64_t address) const;
   uint64_t find_arena_table() const;
-  std::vector<AddressRange> read_arenas(uint64_t table) const;
-  void copy_resident(AddressRange range);
-  void each_object_in_pool(uint64_t address, std::span<const uint64_t> pool,
-                           const std::function<void(const PoolObject&)>& visit);
-  const PythonType* type_at(uint64_t address);
+  void copy_pages(AddressRange range, const std::function<bool(uint64_t pool)>& wanted);
+  void each_block_in_pool(uint64_t address, std::span<const uint64_t> pool, const Visitor& visit);
+  const PythonType* type_in(std::span<const uint64_t> block);
   std::optional<PythonType> read_type(uint64_t address) const;
 
   const Target& target_;
   const Interpreter& interpreter_;
   Fd page_map_;
   std::vector<AddressRange> private_memory_;
-  std::vector<AddressRange> arenas_;
+  uint64_t arena_table_ = 0;
+  uint64_t first_list_head_ = 0;
   std::vector<uint64_t> copy_;
   absl::node_hash_map<uint64_t, std::optional<PythonType>> types_;
 };

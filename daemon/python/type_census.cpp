@@ -11,9 +11,10 @@
 namespace leakd {
 namespace {
 
-TypeCensus::Counts count_objects(Pools& pools, AddressRange arena) {
+TypeCensus::Counts count_objects(Pools& pools, const Arena& arena) {
   absl::flat_hash_map<const PythonType*, int64_t> by_type;
-  pools.each_object(arena, [&](const PoolObject& object) { ++by_type[object.type]; });
+  pools.each_block(arena, [&](const PoolBlock& block) { ++by_type[block.type]; });
+  by_type.erase(nullptr);
   TypeCensus::Counts counts;
   for (const auto& [type, count] : by_type) counts[type->name] += count;
   return counts;
@@ -32,13 +33,14 @@ void add_comparable(const TypeCensus& census, const TypeCensus& other, int sign,
 
 Result<TypeCensus> take_type_census(const Target& target, const Interpreter& interpreter, Seconds limit) {
   const Seconds deadline = monotonic_now() + limit;
-  auto pools = Pools::open(target, interpreter);
-  if (!pools) return std::unexpected(pools.error());
+  Pools pools(target, interpreter);
+  const auto arenas = pools.look();
+  if (!arenas) return std::unexpected(arenas.error());
   TypeCensus census;
   // Newest first: that is where growth is, if time runs out.
-  for (const AddressRange arena : pools->arenas() | std::views::reverse) {
-    auto& counts = census.arenas[arena.start];
-    if (monotonic_now() < deadline) counts = count_objects(*pools, arena);
+  for (const Arena& arena : *arenas | std::views::reverse) {
+    auto& counts = census.arenas[arena.address];
+    if (monotonic_now() < deadline) counts = count_objects(pools, arena);
   }
   if (!target.image_alive()) return fail(Failure::kNotFound, "process {} has ended", target.pid());
   return census;

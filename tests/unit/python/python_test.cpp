@@ -272,13 +272,12 @@ TEST_P(Python, CensusCountsLiveObjectsByType) {
 TEST_P(Python, RecognisesOnlyTheStartOfABlock) {
   play("deep");
   if (interpreter_.free_threaded) GTEST_SKIP() << "it has no pymalloc";
-  auto pools = Pools::open(job_->target(), interpreter_).value();
+  Pools pools(job_->target(), interpreter_);
   const auto size_at = [&](uint64_t address) { return size_of_block(job_->target(), interpreter_.layout, address); };
   int objects = 0;
-  pools.each_object(pools.arenas().front(), [&](const PoolObject& object) {
-    const uint64_t block = object.address - object.type->lead;
-    EXPECT_EQ(size_at(block), object.block_size);
-    EXPECT_EQ(size_at(block + 8), 0U);
+  pools.each_block(pools.look().value().front(), [&](const PoolBlock& block) {
+    EXPECT_EQ(size_at(block.address), block.words.size_bytes());
+    EXPECT_EQ(size_at(block.address + 8), 0U);
     ++objects;
   });
   EXPECT_GT(objects, 100);

@@ -1,0 +1,130 @@
+#include "daemon/python/object_ages.h"
+
+#include <absl/hash/hash.h>
+#include <absl/types/span.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace leakd {
+namespace {
+
+constexpr uint64_t kMostBytesOfEachGroup = 16 << 20;
+constexpr size_t kMostKinds = 4096;
+constexpr double kMostFreedPerGained = 0.15;
+constexpr double kLeastGainedBytes = 2048;
+
+// Without the count of references and the collector's links, which change while the object lives.
+uint32_t content_of(const PoolBlock& block) {
+  const auto words = block.words.subspan(block.type != nullptr ? block.type->lead / 8 + 1 : 0);
+  return absl::Hash<absl::Span<const uint64_t>>()({words.data(), words.size()});
+}
+
+}  // namespace
+
+bool ObjectAges::follows(uint64_t pool, bool was_full) const {
+  return ((pool / pool_size_ * 0x9e3779b97f4a7c15) >> 40) % one_in_[was_full ? 1 : 0] == 0;
+}
+
+// Growth lands in the arenas that have room, so a large old heap must not thin their sample.
+void ObjectAges::choose_sample(std::span<const Arena> arenas) {
+  std::array<uint64_t, 2> bytes{};
+  for (const Arena& arena : arenas) {
+    if (looks_ == 0 && arena.free_pools == 0) full_arenas_.insert(arena.address);
+    bytes[full_arenas_.count(arena.address)] += arena.first_unused_pool - arena.address;
+  }
+  for (auto [one_in, total] : std::views::zip(one_in_, bytes)) {
+    while (total / one_in > kMostBytesOfEachGroup) one_in *= 2;
+  }
+  absl::erase_if(followed_, [&](const auto& pool) { return !follows(pool.first, pool.second.was_full); });
+}
+
+uint16_t ObjectAges::kind_of(const PoolBlock& block) {
+  const std::pair<const PythonType*, uint32_t> key(block.type, block.words.size_bytes());
+  if (const auto known = kinds_.find(key); known != kinds_.end()) return known->second;
+  if (tallies_.size() == kMostKinds) return 0;
+  tallies_.push_back({{.type = block.type != nullptr ? std::optional(*block.type) : std::nullopt,
+                       .block_size = key.second,
+                       .gained = std::vector<float>(times_.size())}});
+  return kinds_[key] = tallies_.size() - 1;
+}
+
+ObjectAges::Followed ObjectAges::read_pools(std::span<const Arena> arenas) {
+  Followed pools;
+  for (const Arena& arena : arenas) {
+    const bool was_full = full_arenas_.contains(arena.address);
+    const auto note = [&](const PoolBlock& block) {
+      const uint64_t offset = block.address % pool_size_;
+      const size_t size = block.words.size_bytes();
+      FollowedPool& pool = pools[block.address - offset];
+      pool.was_full = was_full;
+      pool.blocks.resize(pool_size_ / size);
+      pool.blocks.at(offset / size) = {.content = content_of(block), .kind = kind_of(block)};
+    };
+    pools_.each_block(arena, note, [&](uint64_t pool) { return follows(pool, was_full); });
+  }
+  return pools;
+}
+
+// A block counts from the second look that finds it, which leaves out temporaries.
+void ObjectAges::compare(const FollowedPool& before, FollowedPool& after) {
+  const auto weight = static_cast<float>(one_in_[before.was_full ? 1 : 0]);
+  for (const auto [index, old] : std::views::enumerate(before.blocks)) {
+    if (old.kind == 0) continue;
+    Tally& tally = tallies_[old.kind];
+    Seen* now = index < std::ssize(after.blocks) ? &after.blocks[index] : nullptr;
+    if (now != nullptr && now->kind == old.kind && now->content == old.content) {
+      now->age = std::min<size_t>(old.age + 1, kOldestAge);
+      if (old.age == 0 && looks_ > 1) tally.gained += weight;
+    } else if (old.age > 0) {
+      tally.gained -= weight;
+      tally.freed_by_age[old.age] += weight;
+    }
+  }
+}
+
+std::optional<Seconds> ObjectAges::proving_age(const Tally& tally, Seconds between_looks) const {
+  const size_t spans = looks_ - 2;
+  const double most_freed_per_look = kMostFreedPerGained * tally.gained / static_cast<double>(spans);
+  double freed_older = std::ranges::fold_left(tally.freed_by_age, 0.0, std::plus());
+  // Only the later looks can see an old block go, so an age near the time so far cannot be judged.
+  for (size_t age = 0; age < kOldestAge && 3 * age + 2 <= 2 * spans; ++age) {
+    freed_older -= tally.freed_by_age[age];
+    if (freed_older <= most_freed_per_look * static_cast<double>(spans - age)) {
+      return (static_cast<double>(age) + 1.25) * between_looks;
+    }
+  }
+  return std::nullopt;
+}
+
+Result<ObjectGrowth> ObjectAges::look(Seconds now) {
+  const auto arenas = pools_.look();
+  if (!arenas) return std::unexpected(arenas.error());
+  if (looks_ == 0) first_look_ = now;
+  choose_sample(*arenas);
+  Followed latest = read_pools(*arenas);
+  FollowedPool gone{};
+  for (const auto& [address, before] : followed_) {
+    const auto after = latest.find(address);
+    compare(before, after == latest.end() ? gone : after->second);
+  }
+  followed_ = std::move(latest);
+
+  ObjectGrowth growth{.arena_table = pools_.arena_table(), .first_list_head = pools_.first_list_head()};
+  if (++looks_ < 2) return growth;
+  // In a long capture the latest point moves on until it is worth keeping.
+  const bool is_new_point = times_.size() < 2 || times_.back() > 1.02 * times_[times_.size() - 2];
+  if (is_new_point) times_.emplace_back();
+  times_.back() = now;
+  for (Tally& tally : tallies_) {
+    tally.kind.gained.resize(times_.size());
+    tally.kind.gained.back() = static_cast<float>(tally.gained);
+    if (tally.kind.gained_bytes() < kLeastGainedBytes) continue;
+    tally.kind.proving_age = proving_age(tally, (now - first_look_) / (looks_ - 1));
+    growth.kinds.push_back(tally.kind);
+  }
+  growth.times = times_;
+  return growth;
+}
+
+}  // namespace leakd
