@@ -104,6 +104,11 @@ std::string slurm_job_in(std::string_view part, std::string_view parent) {
   return parent.ends_with("slurmstepd.scope") && part != "system" ? printable(part) : "";
 }
 
+bool may_be_delegated(std::string_view part) {
+  return part.starts_with("user") || part.starts_with("lxc") ||
+         (part.ends_with(".scope") && !part.ends_with("slurmstepd.scope"));
+}
+
 // The outermost of each kind counts: whoever owns a cgroup can make any names below it.
 void find_units(std::string_view path, Units& units) {
   bool trusted = true;
@@ -116,12 +121,11 @@ void find_units(std::string_view path, Units& units) {
       if (name.empty() || !unit.name.empty()) return;
       unit = {std::move(name), std::string(path.begin(), part.end()), trusted};
     };
-    const bool user_manager = part.starts_with("user@");
     if (under_slurm) note(units.slurm_job, slurm_job_in(part, parent));
     note(units.pod, pod_in(part));
     note(units.container, container_in(part));
-    if (part.ends_with(".service") && !user_manager) note(units.service, printable(part));
-    if (named || user_manager || part.starts_with("user-")) trusted = false;
+    if (part.ends_with(".service") && !part.starts_with("user@")) note(units.service, printable(part));
+    if (named || may_be_delegated(part)) trusted = false;
     under_slurm |= part.starts_with("slurm") || part.ends_with("slurmstepd.scope");
     parent = part;
   }

@@ -128,7 +128,7 @@ TEST(Census, ClaimsNoGrowthFromAWalkThatRanOutOfTime) {
 }
 
 TEST(Census, RefusesOtherAllocatorsAndEndedJobs) {
-  const Job job({"env", "LD_PRELOAD=" OTHER_ALLOCATOR, "sh", "-c", "echo; read line"});
+  const Job job({"env", std::string("LD_PRELOAD=") + OTHER_ALLOCATOR, "sh", "-c", "echo; read line"});
   EXPECT_EQ(take_heap_census(job.target, kAmple).error().kind, Failure::kUnsupported);
   job.child.signal_and_wait(SIGKILL);
   EXPECT_EQ(take_heap_census(job.target, kAmple).error().kind, Failure::kNotFound);

@@ -1,5 +1,4 @@
 // Holds known numbers of blocks. It adds another round of them for each byte that it reads, and answers each round.
-#define _GNU_SOURCE
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>

@@ -197,6 +197,7 @@ TEST_F(Watch, FindsTheJobAndLetsNobodyClaimAnothers) {
       {"0::/user.slice/user-1000.slice/session-3.scope", "session:7"},
       {"0::/user.slice/user-1000.slice/user@1000.service/web.service", "service:web.service@1000"},
       {"0::/user.slice/user-1000.slice/user@1000.service/slurm/job_88", "slurm:88@1000"},
+      {"0::/lxc.payload.box/slurm/job_88", "slurm:88@1000"},
       {"0::/docker/" + id + "/slurm/job_88", "slurm:88@1000/aaaaaaaaaaaa"},
   };
   machine.put({.pid = 50, .cgroup = "0::/system.slice/own.service"});
