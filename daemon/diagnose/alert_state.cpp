@@ -26,7 +26,8 @@ std::optional<AlertChange> AlertState::advance(Seconds now, const SubjectState& 
   const bool urgent = state.time_left && *state.time_left < settings.urgent_within * (urgent_ ? kUrgencyHysteresis : 1);
   const bool cannot_wait = !open_ || (urgent && !urgent_) || (!state.line.empty() && !line_announced_);
   const bool may_update = now - announced_at_ >= settings.update_interval;
-  if (!cannot_wait && !(may_update && (urgent != urgent_ || differs_materially(state)))) return std::nullopt;
+  const bool worth_update = may_update && (urgent != urgent_ || differs_materially(state));
+  if (!cannot_wait && !worth_update) return std::nullopt;
 
   const AlertChange change = open_ ? AlertChange::kUpdated : AlertChange::kRaised;
   if (!open_) ++times_raised_;

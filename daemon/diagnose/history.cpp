@@ -7,7 +7,7 @@
 namespace leakd {
 namespace {
 
-constexpr double kPointsPerDoubling = 16;
+constexpr double kPointsPerDoubling = 14;
 constexpr size_t kMostSparePoints = 32;
 
 // Cells are aligned powers of two, so those of a greater age are unions of those before.

@@ -8,7 +8,7 @@
 
 namespace leakd {
 
-// The samples of one counter, thinned with age so that the troughs survive. Each doubling of age keeps about 16 points.
+// The samples of one counter, thinned with age so that the troughs survive. Each doubling of age keeps about 14 points.
 class History {
  public:
   static constexpr Seconds kHorizon{8 * 24 * 3600};

@@ -156,7 +156,9 @@ void TrendTracker::examine_steps(const TrendSettings& settings) {
     last_step_ = stairs->last_step;
     step_period_ = stairs->period;
   }
-  if (fit.steps >= kStepsToClaim && fit.span >= shortest_claim()) consider(fit, settings);
+  // Unevenly sampled troughs of a tall sawtooth can look like small steps.
+  const bool stands_out = fit.gain() >= given_back_after(Seconds{}) / 2;
+  if (fit.steps >= kStepsToClaim && fit.span >= shortest_claim() && stands_out) consider(fit, settings);
 }
 
 double TrendTracker::given_back_after(Seconds held) const {
@@ -230,7 +232,9 @@ void TrendTracker::review_claim(double bytes, const TrendSettings& settings) {
          mean_rate * stretch.count() < std::max(kGivenBackMargin * given_back_after(stretch), scatter)) {
     stretch *= 1.2;
   }
+  stretch = std::min(stretch, History::kHorizon / 2);
   claim.next_check = time_ + stretch / 16;
+  if (time_ - claim.fit.end < std::min(claim.fit.span, stretch) / 4) return;
 
   // Growth that resumed too lately to lift the whole stretch counts where it is more than noise.
   const double lately = history_.trough(time_ - stretch / 4).low - kGivenBackMargin * given_back_after(stretch / 4);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <functional>
+#include <ranges>
 #include <span>
 
 namespace leakd {
@@ -14,6 +15,8 @@ namespace {
 constexpr double kLeastShare = 0.2;
 // How far a sawtooth's four troughs may be from their line, as a share of the gain.
 constexpr double kStraightness = 0.02;
+// A trough is sampled up to a second late, and that lateness can drift evenly. The gain must dwarf what a tooth adds.
+constexpr Seconds kLatenessMargin{12};
 
 template <size_t Parts>
 using Troughs = std::array<History::Point, Parts>;
@@ -90,10 +93,20 @@ std::optional<GrowthFit> fit_line(const History& history, const Troughs<Parts>& 
   return fit;
 }
 
+// Shorter teeth leave a trough in each of eight parts, and need no shortcut.
+bool has_long_teeth(const History& history, const GrowthFit& fit) {
+  const Seconds part = fit.span / 12;
+  return std::ranges::any_of(std::views::iota(1, 7), [&](int back) {
+    const History::Point trough = history.trough(fit.end - part * (back + 1), fit.end - part * back);
+    return trough.low - fit.floor_at(trough.time) > fit.peak_above_floor / 4;
+  });
+}
+
 bool is_straight_sawtooth(const Troughs<4>& troughs, const GrowthFit& fit) {
   return std::ranges::all_of(troughs, [&](const History::Point& trough) {
-    return std::abs(trough.low - fit.floor_at(trough.time)) <= kStraightness * fit.gain() &&
-           trough.high - trough.low >= fit.gain() / 2;
+    const double tooth = trough.high - trough.low;
+    return std::abs(trough.low - fit.floor_at(trough.time)) <= kStraightness * fit.gain() && tooth >= fit.gain() / 2 &&
+           fit.gain() >= tooth * (kLatenessMargin / fit.rhythm);
   });
 }
 
@@ -106,7 +119,7 @@ std::optional<GrowthFit> fit_rising_troughs(const History& history, Seconds now,
     if (const auto fit = fit_line(history, *eight, now, span, least_gain)) return fit;
   }
   const auto fit = fit_line(history, *four, now, span, 2 * least_gain);
-  return fit && is_straight_sawtooth(*four, *fit) ? fit : std::nullopt;
+  return fit && is_straight_sawtooth(*four, *fit) && has_long_teeth(history, *fit) ? fit : std::nullopt;
 }
 
 std::optional<GrowthFit> fit_early_rise(const History& history, Seconds now, Seconds span, double least_gain) {
