@@ -1,0 +1,1 @@
+leakd_test(ledger SOURCES ledger_test.cpp LINKS leakd_ledger)
