@@ -45,14 +45,14 @@ class Alerts {
   }
 
   // Forgets a subject; call it for each one that goes away. An open alert is resolved with its latest payload.
-  const Event* end(Seconds now, const Key& key, std::string reason = "the process ended") {
+  const Event* end(Seconds now, const Key& key, const std::string& reason = "the process ended") {
     auto node = subjects_.extract(key);
     if (!node || !node.mapped().state.open()) return nullptr;
     Event& latest = node.mapped().latest;
     return &log_.append({.id = latest.id,
                          .change = AlertChange::kResolved,
                          .time = now,
-                         .reason = std::move(reason),
+                         .reason = reason,
                          .payload = std::move(latest.payload)});
   }
 

@@ -100,8 +100,8 @@ void Series::plan_leak() {
       }
       return;
     case Shape::kUnevenLeak:
-      for (double time = leak_onset; time < end; time += period / 2) {
-        rises_.push_back({time, period / 2, step / 2 * uniform(0.4, 1.6)});
+      for (int phase = 0; leak_onset + phase * period / 2 < end; ++phase) {
+        rises_.push_back({leak_onset + phase * period / 2, period / 2, step / 2 * uniform(0.4, 1.6)});
       }
       return;
     case Shape::kLeakWithSpikes:
@@ -136,8 +136,9 @@ void Series::plan_spikes(double interval) {
 }
 
 void Series::plan_steps(double start, double stop, double period, double bytes, double duration) {
-  for (double time = start; time < stop; time += period * uniform(0.9, 1.1)) {
-    rises_.push_back({time, duration, bytes * uniform(0.9, 1.1)});
+  while (start < stop) {
+    rises_.push_back({start, duration, bytes * uniform(0.9, 1.1)});
+    start += period * uniform(0.9, 1.1);
   }
 }
 

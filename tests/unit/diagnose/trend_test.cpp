@@ -24,6 +24,7 @@ double tooth(double age, double period) { return std::fmod(std::max(age, 0.0), p
 // Samples a function of the process's age, on a clock that is that age plus the time spent suspended.
 class Watch {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run samples alike
   Watch(double first_age, std::function<double(double)> bytes_above_base)
       : age_(first_age), bytes_(std::move(bytes_above_base)), tracker_(Seconds{first_age}) {}
 
@@ -59,11 +60,11 @@ class Watch {
   double suspended_ = 0;
   std::function<double(double)> bytes_;
   TrendTracker tracker_;
-  std::minstd_rand random_;  // NOLINT(bugprone-random-generator-seed): every run samples alike
+  std::minstd_rand random_;
 };
 
 // Runs a test on many drawn variants of one kind of job.
-class Variants : public testing::Test {
+class Variants : public testing::Test {  // NOLINT(bugprone-random-generator-seed): seeded for each variant
  protected:
   void for_each_variant(const std::function<void()>& test) {
     for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) {
@@ -79,7 +80,7 @@ class Variants : public testing::Test {
   double jitter(double bytes) { return between(0, 1) < 0.3 ? bytes : 0; }
 
  private:
-  std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): seeded for each variant
+  std::mt19937 random_;
 };
 
 TEST_F(Variants, SteadyLeakIsGrowingSoonThoughCapturesSlowIt) {
