@@ -10,6 +10,8 @@
 enum {
   MAX_SAMPLED_BLOCKS = 1 << 17,
   MAX_STACK_BYTES = 128 << 10,
+  WATCHPOINTS = 4,                            // all that x86-64 has
+  WATCHED_OBJECT_CLASS = FIRST_PYTHON_CLASS,  // marks the sample of a birth at a watchpoint; its size is its number
 };
 
 enum probe_role {
@@ -26,13 +28,12 @@ enum probe_flag {
 // How to read one function's call. It travels as the probe's cookie. Arguments count from 1, and 0 is none.
 struct probe_spec {
   __u8 role;
-  __u8 heap;
   __u8 flags;
   __u8 size_argument;
   __u8 count_argument;    // the size is multiplied by it
   __u8 pointer_argument;  // the block to free or resize
   __u8 result_argument;   // where the block is stored; the function then returns 0 for success
-  __u8 unused;
+  __u8 unused[2];
 };
 
 // Fixed when the programs load.
@@ -44,7 +45,7 @@ struct probe_settings {
   __u8 thin_when_full;  // sample less as the ring fills
   __u8 python_frames;
   __u8 empty;  // do nothing: the least that these probes can cost
-  __u8 unused;
+  __u8 python_objects;
   struct python_layout python;
 };
 
@@ -65,12 +66,25 @@ struct probe_counters {
   __s64 unsampled_net_bytes[SIZE_CLASSES];  // allocated less freed, of the blocks that no event tells of
 };
 
+#define WATCHED_WORD_UNKNOWN (~0ULL)
+
+// A watched place, where a Python object's count of references is or may come to be. Both sides write it.
+struct watchpoint {
+  __u64 address;    // 0 while it is off
+  __u64 word;       // as last written
+  __u64 type;       // the next word, as seen at writes since the birth; 0 before the first
+  __u64 birth;      // the number of the hit that began the present object; 0 if that is not known
+  __u64 hits;       // over all its addresses
+  __u64 most_hits;  // beyond this it costs too much
+};
+
 enum event_kind {
   EVENT_SAMPLE,
   EVENT_PYTHON_STACK,  // belongs to the same thread's next sample
   EVENT_FREE,
   EVENT_MOVE,         // a block that is being resized is set aside, as another thread may get its address at once
   EVENT_CODE_CHANGE,  // wakes the daemon to look at the mappings while they last
+  EVENT_BUSY_WATCHPOINT,
 };
 
 struct event_header {

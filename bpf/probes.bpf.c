@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 // The programs that serve every row of the allocator table. The row arrives as the probe's cookie.
 #include "bpf/emit.bpf.h"
+#include "bpf/watchpoints.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -11,18 +12,12 @@ struct block {
   __u32 size_class;
 };
 
-// The object allocator passes large requests on to malloc, so its blocks can be of either heap.
-static __always_inline struct block measure_block(__u8 heap, __u64 address) {
-  if (heap == HEAP_PYTHON) {
-    const __u64 footprint = python_block_size(&settings.python, address);
-    if (footprint) return (struct block){footprint, size_class_of(HEAP_PYTHON, footprint)};
-  }
+static __always_inline struct block measure_block(__u64 address) {
   const __u64 footprint = read_word(address - sizeof(__u64)) & ~7UL;  // glibc's chunk header, less its flags
   return (struct block){footprint, size_class_of(HEAP_MALLOC, footprint)};
 }
 
-static __always_inline __u32 class_of_request(__u8 heap, __u64 size) {
-  if (heap == HEAP_PYTHON && size - 1 < PYTHON_BLOCK_BYTES) return size_class_of(HEAP_PYTHON, size);
+static __always_inline __u32 class_of_request(__u64 size) {
   return size_class_of(HEAP_MALLOC, size < 24 ? 32 : size >> 40 ? size : (size + 23) & ~15UL);
 }
 
@@ -76,17 +71,14 @@ static __always_inline int enter_allocate(const struct pt_regs* regs, struct pro
 
   call->size = argument(regs, spec.size_argument);
   if (spec.count_argument) call->size *= argument(regs, spec.count_argument);
-  const __u32 drawn_class = class_of_request(spec.heap, call->size);
+  const __u32 drawn_class = class_of_request(call->size);
   call->sampled = draw_sample(call, drawn_class);
-  const int stays_in_heap = (spec.heap == HEAP_PYTHON) == (drawn_class >= FIRST_PYTHON_CLASS);
-  if (!call->sampled && (spec.flags & PROBE_LEAF) && stays_in_heap && is_small_class(drawn_class) &&
-      !controls.count_small_blocks) {
+  if (!call->sampled && (spec.flags & PROBE_LEAF) && is_small_class(drawn_class) && !controls.count_small_blocks) {
     call->sp = 0;
     return SKIP_RETURN;
   }
 
   call->sp = regs->sp;
-  call->heap = spec.heap;
   call->result_address = spec.result_argument ? argument(regs, spec.result_argument) : 0;
   call->old_address = spec.pointer_argument ? argument(regs, spec.pointer_argument) : 0;
   if (!call->old_address) return WITH_RETURN;
@@ -95,7 +87,7 @@ static __always_inline int enter_allocate(const struct pt_regs* regs, struct pro
   if (spec.count_argument && !call->size && argument(regs, spec.size_argument) && argument(regs, spec.count_argument)) {
     call->size = ~0UL;
   }
-  const struct block old = measure_block(spec.heap, call->old_address);
+  const struct block old = measure_block(call->old_address);
   call->old_footprint = old.footprint;
   call->old_class = old.size_class;
   call->old_sampled = forget_sampled(call->old_address);
@@ -107,8 +99,7 @@ static __always_inline void enter_free(const struct pt_regs* regs, struct probe_
                                        struct probe_spec spec) {
   const __u64 address = argument(regs, spec.pointer_argument);
   if (!address) return;
-  const struct block block = measure_block(spec.heap, address);
-  if (spec.heap == HEAP_PYTHON && block.size_class < FIRST_PYTHON_CLASS) return;  // malloc's free comes next
+  const struct block block = measure_block(address);
   if (forget_sampled(address)) {
     emit_block(tally, EVENT_FREE, address, 0);
     return;
@@ -139,7 +130,7 @@ static __always_inline void leave_allocate(const struct pt_regs* regs, struct pr
   if (call->old_address) settle_old_block(tally, call, address || !call->size);
   if (!address) return;
 
-  const struct block block = measure_block(call->heap, address);
+  const struct block block = measure_block(address);
   if (call->sampled) {
     if (remember_sampled(address) && emit_sample(regs, call, address, block.footprint, block.size_class)) return;
     COUNT(tally->lost_allocations, 1);
@@ -203,5 +194,11 @@ SEC("uretprobe")
 int on_return(struct pt_regs* regs) {
   struct probe_counters* tally = begin_hit(regs);
   if (tally) leave_allocate(regs, tally);
+  return 0;
+}
+
+SEC("perf_event")
+int on_watched_write(struct bpf_perf_event_data* write) {
+  if (controls.armed) note_watched_write(write);
   return 0;
 }

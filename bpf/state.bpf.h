@@ -19,7 +19,6 @@ struct call {
   __u32 old_class;
   __u32 drawn_class;
   __u32 threshold;
-  __u8 heap;
   __u8 sampled;
   __u8 old_sampled;
 };

@@ -1,8 +1,8 @@
 #include "daemon/python/eval_loop.h"
 
-#include <algorithm>
+#include <Zydis/Zydis.h>
 
-#include "daemon/python/instructions.h"
+#include <algorithm>
 
 namespace leakd {
 namespace {
@@ -31,6 +31,26 @@ std::vector<uint64_t> function_starts(const ElfFile& elf) {
   return starts;
 }
 
+std::vector<uint64_t> jumps_out_of(const ElfFile& elf, ElfFile::Symbol function) {
+  constexpr uint64_t kMostBytes = 1 << 20;
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+
+  std::vector<uint64_t> destinations;
+  auto code = elf.bytes_at(function.address, std::min(function.size, kMostBytes));
+  uint64_t next = function.address;
+  ZydisDecodedInstruction instruction;
+  while (ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, nullptr, code.data(), code.size(), &instruction))) {
+    code = code.subspan(instruction.length);
+    next += instruction.length;
+    if (!instruction.raw.imm[0].is_relative || instruction.mnemonic == ZYDIS_MNEMONIC_CALL) continue;
+    const uint64_t destination = next + instruction.raw.imm[0].value.s;
+    if (destination - function.address >= function.size) destinations.push_back(destination);
+  }
+  return destinations;
+}
+
 }  // namespace
 
 EvalLoop::EvalLoop(const ElfFile& elf, uint32_t module) : module_(module) {
@@ -39,7 +59,7 @@ EvalLoop::EvalLoop(const ElfFile& elf, uint32_t module) : module_(module) {
   parts_.push_back({loop->address, loop->address + loop->size});
 
   const auto starts = function_starts(elf);
-  for (const uint64_t destination : references_of(elf, *loop).jumps) {
+  for (const uint64_t destination : jumps_out_of(elf, *loop)) {
     const auto after = std::ranges::upper_bound(starts, destination);
     if (after == starts.begin() || contains({module, destination})) continue;
     // A jump to a start may be a tail call. One into the middle can only stay in the same function.

@@ -5,7 +5,6 @@
 #include <ranges>
 #include <vector>
 
-#include "daemon/python/instructions.h"
 #include "daemon/python/remote_memory.h"
 #include "daemon/python/remote_walk.h"
 #include "daemon/python/thread_slot.h"
@@ -124,30 +123,11 @@ void find_pools(const Target& target, uint64_t state, Interpreter& interpreter) 
   }
 }
 
-// PyObject_Realloc calls through the table, which has no symbol in a stripped file.
-std::optional<ObjectAllocator> find_object_allocator(const Candidate& python, uint32_t pool_size) {
-  struct Table {
-    uint64_t context;
-    std::array<uint64_t, 4> functions;  // malloc, calloc, realloc, free
-  };
-  const auto caller = python.elf().find_symbol("PyObject_Realloc");
-  if (!caller) return std::nullopt;
-  const References references = references_of(python.elf(), *caller);
-  std::vector<uint64_t> used;
-  for (const uint64_t variable : references.variables) used.push_back(python.loaded.bias + variable);
-  const uint64_t runtime = python.variable("_PyRuntime");  // it holds the table from 3.12
-  for (const uint64_t field : references.fields) used.push_back(runtime + field);
-  const auto start = std::ranges::find_if(used, [&](uint64_t at) { return std::ranges::contains(used, at + 24); });
-  const auto table = start == used.end() ? std::nullopt : python.target.read<Table>(*start);
-  if (!table || table->context != 0) return std::nullopt;  // tracemalloc and the debug hooks have a context
-
-  std::array<CodeAddress, 4> functions{};
-  for (auto [function, address] : std::views::zip(functions, table->functions)) {
-    const auto code = python.layout.locate(address);
-    if (!code || code->module != python.loaded.module) return std::nullopt;
-    function = *code;
-  }
-  return ObjectAllocator{functions[0], functions[1], functions[2], functions[3], pool_size};
+// Code that the JIT has compiled may make an object without first recording its line.
+bool may_use_jit(const Target& target, int minor) {
+  if (minor < 13) return false;
+  const std::string environment = '\0' + read_file("environ", target.proc_directory()).value_or("");
+  return environment.contains(std::string_view("\0PYTHON_JIT=1", 13));
 }
 
 AddressRange extent_of(const Candidate& python, uint32_t flags) {
@@ -187,7 +167,7 @@ Result<Interpreter> examine(const Candidate& python) {
   }
 
   if (!build->free_threaded) find_pools(target, states.front(), interpreter);
-  if (interpreter.some_pool != 0) interpreter.objects = find_object_allocator(python, interpreter.layout.pool_size);
+  interpreter.objects = interpreter.some_pool != 0 && !may_use_jit(target, build->minor);
   return interpreter;
 }
 

@@ -11,19 +11,10 @@
 
 namespace leakd {
 
-// The functions in the object allocator's table. Each takes a context as argument 1.
-struct ObjectAllocator {
-  CodeAddress malloc;
-  CodeAddress calloc;
-  CodeAddress realloc;
-  CodeAddress free;
-  uint32_t pool_size;
-};
-
 // A running CPython. Plain numbers are addresses in its process.
 struct Interpreter : PythonBuild {
-  std::string version;                     // such as "3.12" or "3.14t"
-  std::optional<ObjectAllocator> objects;  // absent unless plain pymalloc serves objects
+  std::string version;   // such as "3.12" or "3.14t"
+  bool objects = false;  // its small objects can be traced to their lines
 
   uint32_t module = kNoModule;  // the program or library that holds the interpreter
   AddressRange image;           // all of that module

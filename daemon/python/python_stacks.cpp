@@ -74,6 +74,18 @@ PythonStacks::Merged PythonStacks::merge(const NativeStack& native, const python
   return {.frames = interleave(native, frames)};
 }
 
+bool PythonStacks::numpy_may_recycle(const NativeStack& native, uint64_t size) const {
+  constexpr uint64_t kLargestData = 1023;
+  constexpr uint64_t kLargestShape = 128;  // these go through PyMem_RawMalloc
+  if (size > kLargestData) return false;
+  for (const NativeFrame& frame : native.frames | std::views::take(size > kLargestShape ? 1 : 4)) {
+    const uint32_t module = frame.code.module;
+    if (module == interpreter_.module && !eval_loop_.contains(frame.code)) continue;
+    return module != kNoModule && modules_.at(module).path.contains("/_multiarray_umath.");
+  }
+  return false;
+}
+
 void PythonStacks::rank(std::span<const PythonFrame> frames) {
   origins_.clear();
   for (const PythonFrame& frame : frames) {

@@ -34,6 +34,9 @@ class PythonStacks {
   // Call it soon after the sample: it reads the code objects that it has not met yet.
   Merged merge(const NativeStack& native, const python_stack& python);
 
+  // NumPy keeps small buffers for reuse, so the line that allocated one need not be the line that has it now.
+  bool numpy_may_recycle(const NativeStack& native, uint64_t size) const;
+
   // For an address in kPythonModule that merge() gave.
   Frame describe(CodeAddress code) const;
 

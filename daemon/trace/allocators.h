@@ -32,14 +32,4 @@ inline constexpr auto kAllocators = std::to_array<AllocatorRow>({
     {kLoader, kLoader, {.role = ROLE_CODE_CHANGE}},
 });
 
-// CPython's object allocator has no symbols in a stripped build, and is found through the interpreter's own table.
-// Its first argument is a context.
-inline constexpr probe_spec kObjectMalloc{
-    .role = ROLE_ALLOCATE, .heap = HEAP_PYTHON, .flags = PROBE_LEAF, .size_argument = 2};
-inline constexpr probe_spec kObjectCalloc{
-    .role = ROLE_ALLOCATE, .heap = HEAP_PYTHON, .size_argument = 3, .count_argument = 2};
-inline constexpr probe_spec kObjectRealloc{
-    .role = ROLE_ALLOCATE, .heap = HEAP_PYTHON, .size_argument = 3, .pointer_argument = 2};
-inline constexpr probe_spec kObjectFree{.role = ROLE_FREE, .heap = HEAP_PYTHON, .pointer_argument = 2};
-
 }  // namespace leakd

@@ -32,7 +32,14 @@ struct Orders {
   ProbeMethod method;
   uint32_t event_type = 0;
   std::vector<LinkRequest> requests;
-  std::vector<int> keep_open;  // in order
+  std::vector<int> keep_open;
+};
+
+// A new end of the lease, or, without one, an order.
+struct Message {
+  Seconds expiry{};
+  uint64_t which = 0;
+  uint64_t value = 0;
 };
 
 Result<Orders> write_orders(pid_t target, const ProbePlan& plan, ProbeMethod method, LinkHolder::Programs programs) {
@@ -83,9 +90,9 @@ void close_all_but(std::span<const int> kept) {
   close_range(next, ~0U, 0);
 }
 
-[[noreturn]] void hold_links(const Orders& orders, int channel) {
+[[noreturn]] void hold_links(const LinkHolder::Work& work, int channel) {
   prctl(PR_SET_NAME, "leakd-probes");
-  close_all_but(orders.keep_open);
+  close_all_but(work.keep_open);
   sigevent on_expiry{.sigev_signo = SIGKILL, .sigev_notify = SIGEV_SIGNAL};
   timer_t timer{};
   if (timer_create(CLOCK_MONOTONIC, &on_expiry, &timer) != 0) _exit(1);
@@ -96,11 +103,17 @@ void close_all_but(std::span<const int> kept) {
   };
 
   die_at(monotonic_now() + kTimeToAttach);
-  const int failure = place_probes(orders);
-  Seconds expiry = monotonic_now() + LinkHolder::kLongestLease;
-  die_at(expiry);
-  send(channel, &failure, sizeof failure, MSG_NOSIGNAL);
-  while (TEMP_FAILURE_RETRY(recv(channel, &expiry, sizeof expiry, 0)) == sizeof expiry) die_at(expiry);
+  const auto answer = [&](int failure) { send(channel, &failure, sizeof failure, MSG_NOSIGNAL); };
+  const int failure = work.set_up();
+  die_at(monotonic_now() + LinkHolder::kLongestLease);
+  answer(failure);
+  for (Message message; TEMP_FAILURE_RETRY(recv(channel, &message, sizeof message, 0)) == sizeof message;) {
+    if (message.expiry == Seconds::zero()) {
+      answer(work.obey(message.which, message.value));
+    } else {
+      die_at(message.expiry);
+    }
+  }
   _exit(0);
 }
 
@@ -110,22 +123,25 @@ Result<std::unique_ptr<LinkHolder>> LinkHolder::attach(pid_t target, const Probe
                                                        Programs programs) {
   auto orders = write_orders(target, plan, method, programs);
   if (!orders) return std::unexpected(orders.error());
+  return start({orders->keep_open, [&] { return place_probes(*orders); }},
+               std::format("cannot place probes in process {}", target));
+}
+
+Result<std::unique_ptr<LinkHolder>> LinkHolder::start(Work work, std::string_view what) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return fail_errno("socketpair");
   Fd ours(ends[0]);
   Fd theirs(ends[1]);
-  orders->keep_open.push_back(theirs.get());
-  std::ranges::sort(orders->keep_open);
+  work.keep_open.push_back(theirs.get());
+  std::ranges::sort(work.keep_open);
 
   const pid_t child = _Fork();
   if (child < 0) return fail_errno("cannot start the process that holds the probes");
-  if (child == 0) hold_links(*orders, theirs.get());
+  if (child == 0) hold_links(work, theirs.get());
   theirs = Fd();
   std::unique_ptr<LinkHolder> holder(new LinkHolder(child, std::move(ours)));
 
-  int failure = ETIMEDOUT;
-  TEMP_FAILURE_RETRY(recv(holder->channel_.get(), &failure, sizeof failure, 0));
-  if (failure != 0) return fail_errno(std::format("cannot place probes in process {}", target), failure);
+  if (const int failure = holder->await_answer(); failure != 0) return fail_errno(what, failure);
   holder->expiry_ = monotonic_now() + kLongestLease;
   return holder;
 }
@@ -139,7 +155,21 @@ bool LinkHolder::renew(Seconds lease) {
   const Seconds now = monotonic_now();
   if (now >= expiry_) return false;
   expiry_ = now + std::min(lease, kLongestLease);
-  return send(channel_.get(), &expiry_, sizeof expiry_, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof expiry_;
+  const Message message{.expiry = expiry_};
+  return send(channel_.get(), &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof message;
+}
+
+bool LinkHolder::order(uint32_t which, uint64_t value) {
+  const Message message{.which = which, .value = value};
+  return send(channel_.get(), &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof message &&
+         await_answer() == 0;
+}
+
+// The lease bounds the wait.
+int LinkHolder::await_answer() const {
+  int failure = ETIMEDOUT;
+  TEMP_FAILURE_RETRY(recv(channel_.get(), &failure, sizeof failure, 0));
+  return failure;
 }
 
 }  // namespace leakd

@@ -2,7 +2,9 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "common/fd.h"
 #include "common/seconds.h"
@@ -22,6 +24,16 @@ class LinkHolder {
     int exit;  // unused by sessions
   };
 
+  // The functions run in the child, which is forked from many threads and so may not allocate. They give 0 or an errno.
+  struct Work {
+    std::vector<int> keep_open;
+    std::function<int()> set_up;
+    std::function<int(uint32_t, uint64_t)> obey;
+  };
+
+  // Returns once the child has set up, with the longest lease running. If it could not, the error starts with `what`.
+  static Result<std::unique_ptr<LinkHolder>> start(Work work, std::string_view what);
+
   // Returns once every probe is in place, with the longest lease running.
   static Result<std::unique_ptr<LinkHolder>> attach(pid_t target, const ProbePlan& plan, ProbeMethod method,
                                                     Programs programs);
@@ -32,8 +44,13 @@ class LinkHolder {
   // False if the probes may have been off at any time since they were placed.
   bool renew(Seconds lease);
 
+  // Returns once the child has obeyed; false if it could not.
+  bool order(uint32_t which, uint64_t value);
+
  private:
   LinkHolder(pid_t child, Fd channel) : child_(child), channel_(std::move(channel)) {}
+
+  int await_answer() const;
 
   pid_t child_;
   Fd channel_;

@@ -59,13 +59,4 @@ Result<ProbePlan> plan_probes(pid_t pid, const ModuleTable& modules, const Layou
   return plan;
 }
 
-void plan_object_probes(ProbePlan& plan, const ModuleTable& modules, const ObjectAllocator& allocator) {
-  for (const auto& [code, spec] : {std::pair{allocator.malloc, kObjectMalloc},
-                                   {allocator.calloc, kObjectCalloc},
-                                   {allocator.realloc, kObjectRealloc},
-                                   {allocator.free, kObjectFree}}) {
-    add_probe(plan, modules.at(code.module).elf, {code.address, kUnknownFunctionBytes}, spec);
-  }
-}
-
 }  // namespace leakd

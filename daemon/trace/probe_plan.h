@@ -6,7 +6,6 @@
 
 #include "bpf/events.h"
 #include "common/result.h"
-#include "daemon/python/interpreter.h"
 #include "daemon/stacks/modules.h"
 
 namespace leakd {
@@ -16,7 +15,5 @@ using ProbePlan = std::map<int, std::map<uint64_t, probe_spec>>;
 
 // The rows of the allocator table that a process has. Allocators that leakd cannot follow are noted in `modules`.
 Result<ProbePlan> plan_probes(pid_t pid, const ModuleTable& modules, const Layout& layout);
-
-void plan_object_probes(ProbePlan& plan, const ModuleTable& modules, const ObjectAllocator& allocator);
 
 }  // namespace leakd

@@ -47,6 +47,7 @@ Result<std::unique_ptr<Probes>> Probes::attach(pid_t pid, const ProbePlan& plan,
     bpf_program__set_autoload(program, session == (program == programs.on_session));
     bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(attach_type_of(method)));
   }
+  bpf_program__set_autoload(programs.on_watched_write, settings.python_objects != 0);
   if (const int code = probes_bpf__load(object); code != 0) {
     return fail_errno("the kernel refused the probes (it must be 5.15 or later; --log-level debug shows why)", -code);
   }
@@ -116,6 +117,10 @@ probe_counters Probes::counters() const {
   }
   return sum;
 }
+
+int Probes::watchpoint_program() const { return bpf_program__fd(object_->progs.on_watched_write); }
+
+std::span<watchpoint, WATCHPOINTS> Probes::watchpoints() const { return object_->bss->watchpoints; }
 
 uint32_t Probes::code_changes() const { return std::atomic_ref(object_->bss->code_changes).load(); }
 

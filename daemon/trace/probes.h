@@ -40,6 +40,10 @@ class Probes {
   uint32_t code_changes() const;
   bool is_sampled(uint64_t address) const;
 
+  // Loaded only for `settings.python_objects`.
+  int watchpoint_program() const;
+  std::span<watchpoint, WATCHPOINTS> watchpoints() const;
+
  private:
   Probes() = default;
   static int on_event(void* self, void* data, size_t size);

@@ -22,7 +22,7 @@ struct Program {
   Target target;
   ModuleTable modules;
   StackTable stacks;
-  ProbePlan plan;  // without the object allocator
+  ProbePlan plan;
   std::optional<Interpreter> interpreter;
   std::optional<PythonStacks> python;
 };

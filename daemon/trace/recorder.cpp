@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "daemon/trace/object_evidence.h"
+#include "daemon/trace/watchpoints.h"
 
 namespace leakd {
 namespace {
@@ -10,6 +12,8 @@ namespace {
 constexpr Seconds kTick{0.04};
 constexpr Seconds kEvidenceEvery{0.5};
 constexpr Seconds kShortestLease{1};
+// While a watchpoint is on, the processor's block copies run slowly. This is the share of a job's time allowed for it.
+constexpr double kSlowCopyShare = 0.1;
 
 }  // namespace
 
@@ -19,12 +23,11 @@ Result<std::unique_ptr<Recorder>> Recorder::start(Program& program, const Tracin
                           .max_size = options.max_size,
                           .ring_bytes = tracing.ring_bytes,
                           .thin_when_full = options.sample_interval == 0,
-                          .python_frames = program.interpreter.has_value()};
-  ProbePlan plan = program.plan;
+                          .python_frames = program.interpreter.has_value(),
+                          .python_objects = options.python_objects};
   if (program.interpreter) settings.python = program.interpreter->layout;
-  if (options.python_objects) plan_object_probes(plan, program.modules, *program.interpreter->objects);
 
-  auto probes = Probes::attach(program.target.pid(), plan, tracing.method, settings);
+  auto probes = Probes::attach(program.target.pid(), program.plan, tracing.method, settings);
   // Probes are placed by pid, which may have become another process's meanwhile.
   if (!program.target.image_alive()) return fail(Failure::kNotFound, "process {} has ended", program.target.pid());
   if (!probes) return std::unexpected(probes.error());
@@ -46,7 +49,22 @@ Recorder::Recorder(Program& program, const Tracing& tracing, const RecordingOpti
   probes_->arm();
   started_ = monotonic_now();
   layouts_.catch_up();
+  if (options.python_objects) watch_objects();
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+void Recorder::watch_objects() {
+  auto holder = hold_watchpoints(program_.target, probes_->watchpoint_program());
+  if (holder) {
+    objects_.emplace(program_, std::move(*holder), probes_->watchpoints(), started_);
+  } else {
+    program_.modules.add_problem(std::format("Small Python objects get no line: {}.", holder.error().message));
+  }
+}
+
+void Recorder::take_probes_off() {
+  if (objects_) objects_->stop();
+  probes_->detach();
 }
 
 Recording Recorder::wait(Seconds timeout) const {
@@ -63,7 +81,7 @@ void Recorder::run(const std::stop_token& stop) {
     read_events_until(std::min(elapsed() + kTick, options_.duration));
     ending = take_stock(stop);
   }
-  probes_->detach();
+  take_probes_off();
   const std::scoped_lock lock(mutex_);
   published_.ending = ending;
   ended_.notify_all();
@@ -90,10 +108,13 @@ void Recorder::on_event(std::span<const std::byte> record) {
       return ledger_.move(block->address, block->destination);
     case EVENT_CODE_CHANGE:
       return layouts_.catch_up();
+    case EVENT_BUSY_WATCHPOINT:
+      return objects_->leave_busy_blocks(reading_time_);
   }
 }
 
 void Recorder::on_sample(const sample_event& sample) {
+  if (sample.size_class == WATCHED_OBJECT_CLASS) return objects_->on_birth(sample, waiting_.unwind_now(sample));
   ledger_.allocate(sample.address, {.size = sample.size,
                                     .footprint = sample.footprint,
                                     .weight = static_cast<float>(weight_of(sample)),
@@ -109,10 +130,14 @@ void Recorder::on_sample(const sample_event& sample) {
 // Returns the time spent in traps since the last call.
 Seconds Recorder::update_effort(const probe_counters& counters, Seconds now) {
   const ProbeCosts& costs = costs_.get();
-  const Seconds before = std::exchange(trap_time_, costs.hit * counters.hits + costs.step * counters.stepped_hits);
+  // A watchpoint raises the same exception as a single step, and then runs a program.
+  const uint64_t watched = objects_ ? objects_->hits() : 0;
+  const Seconds before = std::exchange(
+      trap_time_, costs.hit * (counters.hits + watched) + costs.step * (counters.stepped_hits + 3 * watched / 2));
   effort_.elapsed = now;
   effort_.cost = trap_time_ + cost_of_samples(static_cast<double>(effort_.samples), stack_bytes_);
-  effort_.hits = counters.hits;
+  if (objects_) effort_.cost += kSlowCopyShare * objects_->time_armed();
+  effort_.hits = counters.hits + watched;
   effort_.lost_events = counters.lost_allocations + counters.lost_frees;
   return trap_time_ - before;
 }
@@ -126,6 +151,12 @@ void Recorder::steer(Seconds now, Seconds interval, Seconds trap_time) {
     options_.count_small_blocks = true;
     probes_->count_small_blocks();
   }
+}
+
+std::shared_ptr<const Evidence> Recorder::gather_evidence(Seconds now) const {
+  auto evidence = std::make_shared<Evidence>(timeline_.evidence(ledger_, now));
+  if (objects_) add_object_evidence(*evidence, *objects_->growth(), objects_->objects(), waiting_.numpy_cache());
+  return evidence;
 }
 
 std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
@@ -153,14 +184,15 @@ std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
     if (std::exchange(lost_frees_, counters.lost_frees) != counters.lost_frees) {
       ledger_.keep_only([&](uint64_t address) { return probes_->is_sampled(address); });
     }
-    if (ending) probes_->detach();
+    if (ending) take_probes_off();
     waiting_.unwind_survivors(ledger_);
     timeline_.record(ledger_, readings);
     if (ending || readings.time - evidence_time_ >= kEvidenceEvery) {
-      evidence = std::make_shared<Evidence>(timeline_.evidence(ledger_, readings.time));
+      evidence = gather_evidence(readings.time);
       evidence_time_ = readings.time;
     }
     steer(readings.time, interval, trap_time);
+    if (objects_) objects_->tend(readings.time);
   }
 
   const std::scoped_lock lock(mutex_);

@@ -10,6 +10,7 @@
 #include "daemon/ledger/evidence.h"
 #include "daemon/ledger/sampling.h"
 #include "daemon/trace/calibration.h"
+#include "daemon/trace/object_watch.h"
 #include "daemon/trace/probes.h"
 #include "daemon/trace/waiting_stacks.h"
 
@@ -75,6 +76,7 @@ class Recorder {
   Recording wait(Seconds timeout) const;
 
  private:
+  void watch_objects();
   void run(const std::stop_token& stop);
   void on_event(std::span<const std::byte> record);
   void on_sample(const sample_event& sample);
@@ -82,6 +84,8 @@ class Recorder {
   std::optional<Ending> take_stock(const std::stop_token& stop);
   Seconds update_effort(const probe_counters& counters, Seconds now);
   void steer(Seconds now, Seconds interval, Seconds trap_time);
+  std::shared_ptr<const Evidence> gather_evidence(Seconds now) const;
+  void take_probes_off();
   Seconds elapsed() const;
 
   Program& program_;
@@ -92,6 +96,7 @@ class Recorder {
 
   LayoutHistory layouts_;
   WaitingStacks waiting_;
+  std::optional<ObjectWatch> objects_;
   Ledger ledger_;
   Timeline timeline_;
   AdaptiveSampling sampling_;

@@ -35,6 +35,8 @@ StackId WaitingStacks::add(const sample_event& sample) {
   return kProvisional | static_cast<StackId>(copies_.size() - 1);
 }
 
+StackId WaitingStacks::unwind_now(const sample_event& sample) { return unwind(copies_[add(sample) & ~kProvisional]); }
+
 bool WaitingStacks::full() const { return buffer_.size() >= kBufferBytes; }
 
 StackId WaitingStacks::unwind(const Copy& copy) {
@@ -43,13 +45,15 @@ StackId WaitingStacks::unwind(const Copy& copy) {
       unwinder_.unwind(layouts_.at(sample.code_changes),
                        {sample.ip, sample.sp, sample.bp, sample.bx, sample.r12, sample.r13, sample.r14, sample.r15},
                        std::span(buffer_).subspan(copy.sample + sizeof sample, sample.stack_bytes));
-  const double bytes = weight_of(sample) * static_cast<double>(sample.size);
+  const bool from_malloc = sample.size_class != WATCHED_OBJECT_CLASS;
+  const double bytes = from_malloc ? weight_of(sample) * static_cast<double>(sample.size) : 0;
   unwound_bytes_ += bytes;
   whole_bytes_ += native.whole ? bytes : 0;
 
   if (!copy.python) {
     return program_.stacks.intern({{std::from_range, native.frames | std::views::transform(&NativeFrame::code)}});
   }
+  if (from_malloc && program_.python->numpy_may_recycle(native, sample.size)) return numpy_cache();
   auto merged = program_.python->merge(native, *reinterpret_cast<const python_stack*>(&buffer_[*copy.python]));
   Stack stack{.frames = std::move(merged.frames), .main_thread_line = merged.main_thread_line};
   if (stack.main_thread_line) stack.thread_name = std::string(sample.thread_name, strnlen(sample.thread_name, 16));

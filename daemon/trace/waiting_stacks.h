@@ -20,10 +20,15 @@ class WaitingStacks {
   void add_python(const python_event& event);
   // Gives a provisional id, which lasts until unwind_survivors().
   StackId add(const sample_event& sample);
+  // Gives a lasting id.
+  StackId unwind_now(const sample_event& sample);
   bool full() const;
 
   // Gives each block in the ledger its lasting stack, and drops all the copies.
   void unwind_survivors(Ledger& ledger);
+
+  // Stands in for the stack of each buffer that NumPy may hand on to another line. It has no frames, so no line.
+  StackId numpy_cache() const { return program_.stacks.intern({.thread_name = "NumPy's cache"}); }
 
   // By estimated bytes, of all that were unwound. 1 if none was.
   double whole_share() const { return unwound_bytes_ > 0 ? whole_bytes_ / unwound_bytes_ : 1; }

@@ -237,13 +237,13 @@ TEST_P(Python, InterpretersOwnFramesArePlumbing) {
   EXPECT_EQ(frame.origin, Origin::kPlumbing);
 }
 
-TEST_P(Python, OffersTheObjectAllocatorOnlyWhereItIsPlainPymalloc) {
+TEST_P(Python, TracesObjectsOnlyInPoolsAndFramesUnderAnyAllocator) {
   play("deep");
-  EXPECT_EQ(interpreter_.objects.has_value(), !interpreter_.free_threaded);
+  EXPECT_EQ(interpreter_.objects, !interpreter_.free_threaded);
   if (interpreter_.free_threaded) return;
-  for (const char* setting : {"PYTHONMALLOC=malloc", "PYTHONMALLOC=debug", "PYTHONTRACEMALLOC=1"}) {
+  for (const std::string setting : {"PYTHONMALLOC=malloc", "PYTHONMALLOC=debug", "PYTHONTRACEMALLOC=1"}) {
     start({"env", setting, GetParam(), PARKED_SCRIPT, "native_thread"});
-    EXPECT_FALSE(interpreter_.objects) << setting;
+    EXPECT_EQ(interpreter_.objects, !setting.ends_with("=malloc")) << setting;
     EXPECT_EQ(python_lines(sample()), job_->traceback()) << setting;
   }
 }
