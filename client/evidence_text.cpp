@@ -1,5 +1,6 @@
 #include "client/evidence_text.h"
 
+#include <algorithm>
 #include <cmath>
 #include <format>
 #include <ranges>
@@ -101,7 +102,10 @@ Lines next_step(const v1::Report& report) {
   if (!undecided || report.process().ended()) return {};
   const int pid = report.process().pid();
   if (report.captures().empty()) return {std::format("'leakctl capture {}' looks for the line now", pid)};
-  return {std::format("a longer capture may tell: 'leakctl capture {} --duration 1m'", pid)};
+  const double longest =
+      std::ranges::max(report.captures() | std::views::transform(&v1::CaptureRecord::duration_seconds));
+  const double minutes = std::clamp(std::ceil(2 * longest / 60), 1.0, 60.0);
+  return {std::format("a longer capture may tell: 'leakctl capture {} --duration {:.0f}m'", pid, minutes)};
 }
 
 }  // namespace

@@ -32,6 +32,17 @@ std::string headline(const v1::Report& report, const Palette& palette) {
 
 std::string_view memory_name(v1::Memory memory) { return memory == v1::MEMORY_HEAP ? "heap" : "other"; }
 
+std::string thread_text(const v1::ThreadContext& thread, const Palette& palette) {
+  std::string text = "       on a thread that runs no Python";
+  if (!thread.name().empty()) text += std::format(", '{}'", printable(thread.name()));
+  if (!thread.operation().empty()) text += ", in " + printable(thread.operation());
+  text += '\n';
+  if (!thread.has_main_thread()) return text;
+  text += "       while the main thread was at " + palette.strong(short_place(thread.main_thread()));
+  if (const auto source = source_text(thread.main_thread()); !source.empty()) text += "   " + palette.code(source);
+  return text + '\n';
+}
+
 std::string findings_table(const v1::Report& report, const Palette& palette) {
   size_t rate_width = 0;
   size_t place_width = 0;
@@ -48,6 +59,7 @@ std::string findings_table(const v1::Report& report, const Palette& palette) {
                         memory_name(finding.memory()), palette.strong(place));
     if (!source.empty()) text += "   " + palette.code(source);
     text += '\n';
+    if (finding.has_thread()) text += thread_text(finding.thread(), palette);
     if (finding.ambiguous()) {
       text += std::format("       {}\n", palette.doubtful("uncertain: a queue holds blocks of this size too"));
     }
@@ -58,21 +70,9 @@ std::string findings_table(const v1::Report& report, const Palette& palette) {
   return text;
 }
 
-std::string thread_text(const v1::ThreadContext& thread, const Palette& palette) {
-  std::string text = "  On a thread that runs no Python";
-  if (!thread.name().empty()) text += std::format(", '{}'", printable(thread.name()));
-  if (!thread.operation().empty()) text += ", in " + printable(thread.operation());
-  text += ".\n";
-  if (!thread.has_main_thread()) return text;
-  text += std::format("  The main thread was at {}", palette.strong(short_place(thread.main_thread())));
-  if (const auto source = source_text(thread.main_thread()); !source.empty()) text += "   " + palette.code(source);
-  return text + '\n';
-}
-
 std::string stacks_of(const v1::Finding& finding, const TextStyle& style) {
   std::string text = std::format("\nStack of {}, innermost call first:\n", short_place(finding.line()));
   text += stack_text(finding.stack(), finding.line(), style);
-  if (finding.has_thread()) text += thread_text(finding.thread(), style.palette);
   if (style.all_frames) {
     for (const auto& other : finding.other_stacks()) {
       text += std::format("\nAnother stack through that line, {}:\n", rate(other.bytes_per_second()));

@@ -47,7 +47,7 @@ std::vector<Row> rows_of(const Frames& frames, const v1::Frame& blamed, bool all
 std::string shown(std::span<const Row> rows, const TextStyle& style) {
   std::string text;
   for (const Row& row : rows) {
-    std::string place = full_place(*row.frame, !style.all_frames);
+    std::string place = style.all_frames ? full_place(*row.frame) : stack_place(*row.frame);
     if (row.repeats > 1) place += std::format(" ({} times)", grouped(row.repeats));
     text += row.blamed ? std::format("  > {}\n", style.palette.strong(place)) : std::format("    {}\n", place);
     if (row.origin() != v1::ORIGIN_USER && !style.all_frames) continue;

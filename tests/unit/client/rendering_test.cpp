@@ -84,7 +84,7 @@ TEST(Report, GivesTheAnswerThenTheEvidence) {
 
 Stack of train.py:122 in finetune, innermost call first:
     ... 1 runtime frame
-    /lib/libfast.so+0x1a2b (build id 5f3a)
+    libfast.so+0x1a2b (build id 5f3a)
   > /src/train.py:122 in finetune
         model = load(path)
     /src/train.py:140 in <module>
@@ -126,9 +126,9 @@ TEST(Report, AdmitsDoubtAndLoss) {
   EXPECT_THAT(report(R"pb(verdict: VERDICT_GROWING
                           incomplete: true
                           findings { ambiguous: true share: 0.001 }
-                          captures { lost_events: 1234 })pb"),
+                          captures { lost_events: 1234 duration_seconds: 90 })pb"),
               AllOf(HasSubstr("GROWING  host memory grows, cause not known yet  (incomplete)\n"), HasSubstr("  <1%"),
-                    HasSubstr("uncertain: a queue"), HasSubstr("1,234 lost events")));
+                    HasSubstr("uncertain: a queue"), HasSubstr("1,234 lost events"), HasSubstr("--duration 3m")));
 }
 
 TEST(Report, PlacesAThreadWithoutPython) {
@@ -140,8 +140,8 @@ TEST(Report, PlacesAThreadWithoutPython) {
                               main_thread { function: "step" file: "/t.py" line: 9 source: "loss.backward()" }
                             }
                           })pb"),
-              HasSubstr("  On a thread that runs no Python, 'pt_autograd_0', in MulBackward0.\n"
-                        "  The main thread was at t.py:9 in step   loss.backward()\n"));
+              HasSubstr("       on a thread that runs no Python, 'pt_autograd_0', in MulBackward0\n"
+                        "       while the main thread was at t.py:9 in step   loss.backward()\n"));
 }
 
 TEST(Report, ListsTheJobsMembers) {
@@ -195,6 +195,17 @@ TEST(Stack, FoldsTheMiddleOfALibrary) {
     frames += std::format("stack {{ function: '{}' origin: ORIGIN_LIBRARY }}", name);
   }
   EXPECT_EQ(stack(frames), "    a\n    b\n    c\n    ... 3 library frames\n    g\n    h\n");
+}
+
+TEST(Stack, ShortensWhatIsInstalled) {
+  constexpr auto kFrames = R"pb(
+    stack { function: "alloc" module: "/venv/site-packages/libc10.so" offset: 16 build_id: "0123456789abcdef" }
+    stack { function: "fetch" file: "/venv/site-packages/torch/fetch.py" line: 35 }
+  )pb";
+  EXPECT_EQ(stack(kFrames), "    libc10.so+0x10 in alloc (build id 0123456789ab)\n    torch/fetch.py:35 in fetch\n");
+  EXPECT_EQ(stack(kFrames, {.all_frames = true}),
+            "    /venv/site-packages/libc10.so+0x10 in alloc (build id 0123456789abcdef)\n"
+            "    /venv/site-packages/torch/fetch.py:35 in fetch\n");
 }
 
 TEST(Stack, FoldsRecursionAcrossPlumbing) {
