@@ -54,12 +54,14 @@ def test_process_outside_the_scope(start_daemon, start):
 
 @pytest.mark.parametrize("flags", [["--duration", "2h"], ["--duration", "10ms"], ["--min-size", 9, "--max-size", 8]])
 def test_senseless_request(daemon, leaking_job, flags):
-    assert_refused(daemon.leakctl("capture", leaking_job.pid, *flags), "duration" if "--duration" in flags else "size")
+    assert_refused(
+        daemon.leakctl("capture", leaking_job.pid, *flags), "1 s to 1 h" if "--duration" in flags else "size"
+    )
 
 
 def test_second_capture_of_one_process(daemon, leaking_job):
     with daemon.start_capture(leaking_job.pid, "--duration", "1h") as first:
-        assert_refused(daemon.leakctl("capture", leaking_job.pid), "already")
+        assert_refused(daemon.leakctl("capture", leaking_job.pid), "being captured", "wait")
         assert len(first.interrupt()["captures"]) == 1
 
 
@@ -137,3 +139,16 @@ def test_lost_frees_never_show_as_a_leak(start_daemon, start_workload):
     assert any("lost" in note for note in report["notes"])
     assert_blames_nothing(report)
     assert job.running()
+
+
+def test_a_full_map_never_shows_as_a_leak(daemon, start_workload):
+    job = start_workload("many_blocks.c")
+    job.expect("ready")
+    with daemon.start_capture(job.pid, "--sample-interval", 1, "--duration", "1h") as capture:
+        job.send()
+        job.expect("done")
+        report = capture.interrupt()
+    assert report["incomplete"]
+    assert int(report["captures"][0]["lost_events"]) > 0
+    assert report["captures"][0]["live_blocks"] == "0"
+    assert_blames_nothing(report)

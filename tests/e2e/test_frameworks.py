@@ -26,7 +26,10 @@ def start_job(start, workloads):
 def test_finds_the_python_line(start_job, start_daemon, workload, group):
     pid = start_job(workload, group, "leaking")
     report = start_daemon().wait_for_verdict(pid, "LEAK")
-    assert place(report["findings"][0]["line"]) == marked_line(workload)
+    finding = report["findings"][0]
+    # MXNet allocates an operator's result later, on a thread of its engine.
+    line = finding["thread"]["main_thread"] if "thread" in finding else finding["line"]
+    assert place(line) == marked_line(workload)
 
 
 @pytest.mark.parametrize(("workload", "group"), JOBS)
