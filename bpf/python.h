@@ -7,14 +7,11 @@
 enum {
   PYTHON_MAX_FRAMES = 128,
   PYTHON_SCRATCH_BYTES = 192,  // holds the leading fields of a frame or a code object
-  PYTHON_POOL_HEADER_BYTES = 48,
-  PYTHON_POOL_SIZE_CLASS = 36,  // where the header keeps szidx
 };
 
 // Where one process keeps things. All zero means that it is not Python.
 struct python_layout {
   __u64 main_thread_pointer;
-  __u32 pool_size;  // of pymalloc; 0 where another allocator serves objects
 
   // The thread state is at `slot` in the C library's thread block, or, if `table` is set, in a table that the block
   // points to. Unlike CPython's own "current" pointer, this one stays set while the GIL is released.
@@ -43,7 +40,7 @@ struct python_layout {
   __u16 string_hash;
   __u16 string_data;  // of an ASCII str
   __u16 bytes_data;
-  __u16 padding[3];
+  __u16 padding;
 };
 
 struct python_frame {

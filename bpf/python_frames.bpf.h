@@ -101,16 +101,3 @@ PYTHON_INLINE void walk_python_stack(const volatile struct python_layout* layout
   }
   if (frame) out->flags |= PYTHON_STACK_TRUNCATED;
 }
-
-// The size of the pymalloc block that starts at `address`, or 0 if none does.
-PYTHON_INLINE __u32 python_block_size(const volatile struct python_layout* layout, __u64 address) {
-  const __u32 pool_size = layout->pool_size;
-  if (!pool_size) return 0;
-  const __u32 offset = address & (pool_size - 1);
-  __u32 header[3];  // szidx, nextoffset, maxnextoffset
-  if (python_read(header, sizeof header, address - offset + PYTHON_POOL_SIZE_CLASS) || header[0] >= 32) return 0;
-  const __u32 size = (header[0] + 1) * 16;
-  if (header[2] != pool_size - size || header[1] > pool_size) return 0;
-  if (offset < PYTHON_POOL_HEADER_BYTES || offset >= header[1]) return 0;
-  return (offset - PYTHON_POOL_HEADER_BYTES) % size == 0 && (header[1] - offset) % size == 0 ? size : 0;
-}

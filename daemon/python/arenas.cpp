@@ -29,6 +29,14 @@ std::vector<Arena> read_arenas(const Target& target, uint64_t table, uint32_t po
   return arenas;
 }
 
+AddressRange block_holding(const Target& target, uint32_t pool_size, uint64_t address) {
+  const uint64_t offset = address % pool_size;
+  const auto pool = target.read<PoolHeader>(address - offset);
+  if (!pool || !pool->is_in_use(pool_size) || offset < sizeof *pool || offset >= pool->first_untouched) return {};
+  const uint64_t start = address - (offset - sizeof *pool) % pool->block_size();
+  return {start, start + pool->block_size()};
+}
+
 std::vector<uint32_t> freed_blocks(uint64_t address, std::span<const uint64_t> pool) {
   const size_t most = pool.size_bytes() / 16;  // a torn list may loop
   std::vector<uint32_t> offsets;

@@ -56,7 +56,7 @@ std::optional<uint64_t> pick_future_object(const Target& target, const Interpret
                                            const ObjectGrowth& growth, const ObjectKind& kind, Seconds horizon,
                                            std::mt19937_64& random) {
   if (growth.first_list_head == 0 || !kind.type) return std::nullopt;
-  const uint32_t pool_size = interpreter.layout.pool_size;
+  const uint32_t pool_size = interpreter.pool_size;
   const uint32_t size = kind.block_size;
   double bytes_of_size = 0;
   double all_bytes = 0;

@@ -1,12 +1,11 @@
 #include "daemon/python/interpreter.h"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 #include <vector>
 
+#include "daemon/python/arenas.h"
 #include "daemon/python/remote_memory.h"
-#include "daemon/python/remote_walk.h"
 #include "daemon/python/thread_slot.h"
 
 namespace leakd {
@@ -107,16 +106,10 @@ void find_pools(const Target& target, uint64_t state, Interpreter& interpreter) 
   const auto in_heap = [&](uint64_t word) {
     return word % 16 == 0 && word >> 32 != 0 && word >> 47 == 0 && !interpreter.image.contains(word);
   };
-  python_layout trial = interpreter.layout;
   for (const uint64_t object : words | std::views::filter(in_heap) | std::views::take(kMostTries)) {
     for (const uint32_t pool_size : {16384, 4096}) {
-      trial.pool_size = pool_size;
-      // The collector's links, and the debug allocator's header, come before an object.
-      if (std::ranges::none_of(std::array{0, 16, 32},
-                               [&](int lead) { return size_of_block(target, trial, object - lead); })) {
-        continue;
-      }
-      interpreter.layout.pool_size = pool_size;
+      if (!block_holding(target, pool_size, object).contains(object)) continue;
+      interpreter.pool_size = pool_size;
       interpreter.some_pool = object & ~uint64_t{pool_size - 1};
       return;
     }

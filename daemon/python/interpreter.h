@@ -21,6 +21,7 @@ struct Interpreter : PythonBuild {
   AddressRange data;            // its variables
   uint64_t code_type = 0;
   uint64_t some_pool = 0;  // one of pymalloc's, or 0
+  uint32_t pool_size = 0;
 };
 
 // Nothing if the process is not Python. An error, worded as a note for a report, if it is one that cannot be read.

@@ -78,18 +78,19 @@ void ObjectAges::compare(const FollowedPool& before, FollowedPool& after) {
       if (old.age == 0 && looks_ > 1) tally.gained += weight;
     } else if (old.age > 0) {
       tally.gained -= weight;
-      tally.freed_by_age[old.age] += weight;
+      tally.freed[old.age] += weight;
+      freed_by_size_[tally.kind.block_size / 16 - 1][old.age] += weight;
     }
   }
 }
 
-std::optional<Seconds> ObjectAges::proving_age(const Tally& tally, Seconds between_looks) const {
+std::optional<Seconds> ObjectAges::proving_age(double gained, const ByAge& freed, Seconds between_looks) const {
   const size_t spans = looks_ - 2;
-  const double most_freed_per_look = kMostFreedPerGained * tally.gained / static_cast<double>(spans);
-  double freed_older = std::ranges::fold_left(tally.freed_by_age, 0.0, std::plus());
+  const double most_freed_per_look = kMostFreedPerGained * gained / static_cast<double>(spans);
+  double freed_older = std::ranges::fold_left(freed, 0.0, std::plus());
   // Only the later looks can see an old block go, so an age near the time so far cannot be judged.
   for (size_t age = 0; age < kOldestAge && 3 * age + 2 <= 2 * spans; ++age) {
-    freed_older -= tally.freed_by_age[age];
+    freed_older -= freed[age];
     if (freed_older <= most_freed_per_look * static_cast<double>(spans - age)) {
       return (static_cast<double>(age) + 1.25) * between_looks;
     }
@@ -120,7 +121,11 @@ Result<ObjectGrowth> ObjectAges::look(Seconds now) {
     tally.kind.gained.resize(times_.size());
     tally.kind.gained.back() = static_cast<float>(tally.gained);
     if (tally.kind.gained_bytes() < kLeastGainedBytes) continue;
-    tally.kind.proving_age = proving_age(tally, (now - first_look_) / (looks_ - 1));
+    const auto judge = [&](const ByAge& freed) {
+      return proving_age(tally.gained, freed, (now - first_look_) / (looks_ - 1));
+    };
+    tally.kind.proving_age = judge(tally.freed);
+    std::ranges::transform(freed_by_size_, tally.kind.proving_age_by_owned_size.begin(), judge);
     growth.kinds.push_back(tally.kind);
   }
   growth.times = times_;

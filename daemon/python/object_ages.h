@@ -18,7 +18,7 @@ class ObjectAges {
   static constexpr Seconds kBetweenLooks{0.4};
 
   ObjectAges(const Target& target, const Interpreter& interpreter)
-      : pools_(target, interpreter), pool_size_(interpreter.layout.pool_size) {}
+      : pools_(target, interpreter), pool_size_(interpreter.pool_size) {}
 
   Result<ObjectGrowth> look(Seconds now);
 
@@ -36,10 +36,12 @@ class ObjectAges {
     bool was_full;  // it is in an arena that had no room at the first look
   };
 
+  using ByAge = std::array<float, kOldestAge + 1>;
+
   struct Tally {
     ObjectKind kind;
     double gained = 0;
-    std::array<float, kOldestAge + 1> freed_by_age{};
+    ByAge freed{};
   };
 
   using Followed = absl::flat_hash_map<uint64_t, FollowedPool>;
@@ -49,7 +51,7 @@ class ObjectAges {
   Followed read_pools(std::span<const Arena> arenas);
   uint16_t kind_of(const PoolBlock& block);
   void compare(const FollowedPool& before, FollowedPool& after);
-  std::optional<Seconds> proving_age(const Tally& tally, Seconds between_looks) const;
+  std::optional<Seconds> proving_age(double gained, const ByAge& freed, Seconds between_looks) const;
 
   Pools pools_;
   uint32_t pool_size_;
@@ -60,6 +62,7 @@ class ObjectAges {
   Followed followed_;
   absl::flat_hash_map<std::pair<const PythonType*, uint32_t>, uint16_t> kinds_;
   std::vector<Tally> tallies_{1};
+  std::array<ByAge, kBlockSizes> freed_by_size_{};
   std::vector<Seconds> times_;
 };
 

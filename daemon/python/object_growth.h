@@ -1,6 +1,7 @@
 // What is known of small objects without knowing any line: how many of each kind stay, and for how long.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -18,6 +19,9 @@ struct ObjectKind {
   // Hardly any that get this old are freed, so one that does is part of the growth. Unset while even the oldest are
   // being freed, as a long queue's are.
   std::optional<Seconds> proving_age;
+  // A queue's next entry often has the same bytes as the last, down to its pointers. The blocks that it owns then show
+  // the change. This is the proving age if all that are freed of one block size were owned by this kind.
+  std::array<std::optional<Seconds>, kBlockSizes> proving_age_by_owned_size{};
 
   double gained_bytes() const { return gained.empty() ? 0 : double{gained.back()} * block_size; }
 };

@@ -30,6 +30,7 @@ struct TypeGrowth {
   Series bytes;
   double objects = 0;
   std::vector<uint32_t> stacks;  // one for each proven object
+  double doubted = 0;            // objects as old, which own blocks that may be a queue's
 };
 
 // A block does not say whose part it is, so the objects that may have parts get equal amounts.
@@ -58,7 +59,11 @@ const ObjectKind* kind_of(const WatchedObject& object, const ObjectGrowth& growt
 
 bool is_proven(const WatchedObject& object, const ObjectGrowth& growth) {
   const ObjectKind* kind = kind_of(object, growth);
-  return kind != nullptr && kind->proving_age && object.age >= *kind->proving_age;
+  const auto has_reached = [&](std::optional<Seconds> age) { return age && object.age >= *age; };
+  if (kind == nullptr || !has_reached(kind->proving_age)) return false;
+  return std::ranges::all_of(std::views::iota(0U, kBlockSizes), [&](uint32_t size) {
+    return !object.owned_sizes[size] || has_reached(kind->proving_age_by_owned_size[size]);
+  });
 }
 
 std::map<uint32_t, ObjectShare> share_growth(const ObjectGrowth& growth, std::span<const WatchedObject> objects) {
@@ -74,16 +79,19 @@ std::map<uint32_t, ObjectShare> share_growth(const ObjectGrowth& growth, std::sp
 
   size_t proven = 0;
   for (const WatchedObject& object : objects) {
-    if (!is_proven(object, growth)) continue;
-    types.at(object.type).stacks.push_back(object.stack);
-    ++proven;
+    if (is_proven(object, growth)) {
+      types.at(object.type).stacks.push_back(object.stack);
+      ++proven;
+    } else if (is_proven({.type = object.type, .block_size = object.block_size, .age = object.age}, growth)) {
+      ++types.at(object.type).doubted;
+    }
   }
   if (proven < kLeastProven) return {};
 
   std::map<uint32_t, ObjectShare> shares;
   for (const TypeGrowth& type : types | std::views::values) {
     // Half a sample is held back for the lines that no sample has met.
-    const double each = 1 / (static_cast<double>(type.stacks.size()) + 0.5);
+    const double each = 1 / (static_cast<double>(type.stacks.size()) + type.doubted + 0.5);
     for (const uint32_t stack : type.stacks) {
       ObjectShare& share = shares[stack];
       add_scaled(share.bytes, type.bytes, each);

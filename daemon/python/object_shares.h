@@ -16,6 +16,7 @@ struct WatchedObject {
   uint64_t type;
   uint32_t block_size;
   Seconds age;  // that it was seen to reach
+  BlockSizes owned_sizes;
 };
 
 struct ObjectShare {

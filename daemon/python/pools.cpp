@@ -32,7 +32,7 @@ Result<std::vector<Arena>> Pools::look() {
   }
   arena_table_ = find_arena_table();
   if (arena_table_ == 0) return fail(Failure::kNotFound, "pymalloc's table of arenas was not found");
-  return read_arenas(target_, arena_table_, interpreter_.layout.pool_size);
+  return read_arenas(target_, arena_table_, interpreter_.pool_size);
 }
 
 // A stray word is never followed into a device's memory or a shared file.
@@ -45,7 +45,7 @@ bool Pools::is_private_memory(uint64_t address) const {
 // interpreter's variables points to a table that has that arena at that index.
 uint64_t Pools::find_arena_table() const {
   constexpr uint64_t kMostDataBytes = 64 << 20;
-  const uint32_t pool_size = interpreter_.layout.pool_size;
+  const uint32_t pool_size = interpreter_.pool_size;
   const auto pool = target_.read<PoolHeader>(interpreter_.some_pool);
   if (!pool) return 0;
   const auto is_table = [&](uint64_t word) {
@@ -65,7 +65,7 @@ uint64_t Pools::find_arena_table() const {
 // What is not copied reads as zeros.
 void Pools::copy_pages(AddressRange range, const std::function<bool(uint64_t pool)>& wanted) {
   constexpr uint64_t kResident = uint64_t{1} << 63;
-  const uint64_t pool_size = interpreter_.layout.pool_size;
+  const uint64_t pool_size = interpreter_.pool_size;
   std::vector<uint64_t> pages((range.end - range.start) / kPageBytes);
   copy_.assign(pages.size() * kPageBytes / 8, 0);
   if (pread(page_map_.get(), pages.data(), pages.size() * 8, static_cast<off_t>(range.start / kPageBytes * 8)) < 0) {
@@ -83,7 +83,7 @@ void Pools::copy_pages(AddressRange range, const std::function<bool(uint64_t poo
 }
 
 void Pools::each_block(const Arena& arena, const Visitor& visit, const std::function<bool(uint64_t pool)>& wanted) {
-  const uint32_t pool_size = interpreter_.layout.pool_size;
+  const uint32_t pool_size = interpreter_.pool_size;
   const AddressRange used = arena.used(pool_size);
   copy_pages(used, wanted);
   for (uint64_t offset = 0; offset + pool_size <= copy_.size() * 8; offset += pool_size) {

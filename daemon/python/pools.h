@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "daemon/python/arenas.h"
+#include "daemon/python/interpreter.h"
 
 namespace leakd {
 

@@ -74,10 +74,14 @@ PythonStacks::Merged PythonStacks::merge(const NativeStack& native, const python
   return {.frames = interleave(native, frames)};
 }
 
-bool PythonStacks::numpy_may_recycle(const NativeStack& native, uint64_t size) const {
+bool PythonStacks::may_be_recycled(const NativeStack& native, uint64_t size) const {
   constexpr uint64_t kLargestData = 1023;
   constexpr uint64_t kLargestShape = 128;  // these go through PyMem_RawMalloc
-  if (size > kLargestData) return false;
+  constexpr uint64_t kLargestListedObject = 224;
+  if (size > kLargestData || native.frames.empty()) return false;
+  const bool objects_use_malloc = interpreter_.some_pool == 0 && !interpreter_.free_threaded;
+  if (objects_use_malloc && size <= kLargestListedObject && native.frames[0].code.module == interpreter_.module)
+    return true;
   for (const NativeFrame& frame : native.frames | std::views::take(size > kLargestShape ? 1 : 4)) {
     const uint32_t module = frame.code.module;
     if (module == interpreter_.module && !eval_loop_.contains(frame.code)) continue;

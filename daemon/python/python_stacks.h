@@ -34,8 +34,9 @@ class PythonStacks {
   // Call it soon after the sample: it reads the code objects that it has not met yet.
   Merged merge(const NativeStack& native, const python_stack& python);
 
-  // NumPy keeps small buffers for reuse, so the line that allocated one need not be the line that has it now.
-  bool numpy_may_recycle(const NativeStack& native, uint64_t size) const;
+  // Whether a block from malloc may pass to another line without being freed, through NumPy's cache of small buffers or
+  // a type's free list. The line that allocated it must then not be blamed.
+  bool may_be_recycled(const NativeStack& native, uint64_t size) const;
 
   // For an address in kPythonModule that merge() gave.
   Frame describe(CodeAddress code) const;

@@ -34,9 +34,4 @@ uint32_t fingerprint_of_code(const Target& target, const python_layout& layout, 
   return python_fingerprint(&layout, code, scratch);
 }
 
-uint32_t size_of_block(const Target& target, const python_layout& layout, uint64_t address) {
-  walked = &target;
-  return python_block_size(&layout, address);
-}
-
 }  // namespace leakd

@@ -14,7 +14,4 @@ python_stack walk_thread(const Target& target, const python_layout& layout, uint
 
 uint32_t fingerprint_of_code(const Target& target, const python_layout& layout, uint64_t code);
 
-// 0 unless a pymalloc block starts at `address`.
-uint32_t size_of_block(const Target& target, const python_layout& layout, uint64_t address);
-
 }  // namespace leakd

@@ -8,7 +8,7 @@
 #include "common/clock.h"
 #include "daemon/python/frontier.h"
 #include "daemon/python/object_ages.h"
-#include "daemon/python/remote_walk.h"
+#include "daemon/python/owned_blocks.h"
 
 namespace leakd {
 namespace {
@@ -74,6 +74,7 @@ void ObjectWatch::on_birth(const sample_event& sample, StackId stack) {
     slot.birth = sample.size;
     slot.born = monotonic_now() - started_;
     slot.stack = stack;
+    slot.searched = false;
     // Its forerunner did not stay.
     if (slot.object) objects_[*std::exchange(slot.object, std::nullopt)].age = {};
   }
@@ -121,15 +122,22 @@ void ObjectWatch::follow_occupant(size_t index, const ObjectGrowth& growth, Seco
     if (slot.object) objects_[*std::exchange(slot.object, std::nullopt)].age = {};
     return;
   }
+  const uint32_t pool_size = program_.interpreter->pool_size;
   if (!slot.object) {
-    const uint32_t size = size_of_block(program_.target, program_.interpreter->layout, watch.address - slot.lead);
-    const WatchedObject object{.stack = slot.stack, .type = head->type, .block_size = size};
+    const AddressRange block = block_holding(program_.target, pool_size, watch.address);
+    const WatchedObject object{
+        .stack = slot.stack, .type = head->type, .block_size = static_cast<uint32_t>(block.end - block.start)};
     const ObjectKind* kind = kind_of(object, growth);
-    if (kind == nullptr || kind->type->lead != slot.lead) return;
+    if (kind == nullptr || block.start + kind->type->lead != watch.address) return;
     slot.object = objects_.size();
     objects_.push_back(object);
   }
-  objects_[*slot.object].age = now - slot.born;
+  WatchedObject& object = objects_[*slot.object];
+  object.age = now - slot.born;
+  // As late as can be, since an object is filled after its birth.
+  if (is_proven(object, growth) || !std::exchange(slot.searched, true)) {
+    object.owned_sizes |= owned_block_sizes(program_.target, pool_size, growth.arena_table, watch.address);
+  }
 }
 
 bool ObjectWatch::is_done(size_t index, const ObjectGrowth& growth, Seconds now) const {
@@ -140,7 +148,7 @@ bool ObjectWatch::is_done(size_t index, const ObjectGrowth& growth, Seconds now)
   }
   // A block that objects pass through is where the growth is, so it is worth waiting at.
   if (now - std::max(slot.since, slot.born) > kPatience) return true;
-  const uint32_t pool_size = program_.interpreter->layout.pool_size;
+  const uint32_t pool_size = program_.interpreter->pool_size;
   const auto pool = program_.target.read<PoolHeader>(shared_[index].address / pool_size * pool_size);
   return pool && pool->is_in_use(pool_size) && pool->first_free == 0 && slot.birth == 0;
 }
@@ -163,7 +171,7 @@ void ObjectWatch::seek(size_t index, const ObjectGrowth& growth, Seconds now) {
   const auto address = pick_future_object(program_.target, *program_.interpreter, growth, *kind, kHorizon, random_);
   if (!address || *address % 16 != 0 || std::ranges::contains(shared_, *address, &watchpoint::address)) return;
   move(index, *address);
-  slots_[index] = {.since = now, .lead = kind->type->lead};
+  slots_[index] = {.since = now};
 
   // Until the word is known to hold no live count, no write to it can be taken for a birth.
   const auto head = program_.target.read<ObjectHead>(*address);

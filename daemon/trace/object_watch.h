@@ -37,12 +37,12 @@ class ObjectWatch {
 
  private:
   struct Slot {
-    Seconds since{};  // it has waited here; or, while off, when it may start again
-    uint32_t lead = 0;
+    Seconds since{};     // it has waited here; or, while off, when it may start again
     uint64_t birth = 0;  // as watchpoint::birth
     Seconds born{};
     StackId stack = 0;
     std::optional<size_t> object;  // its occupant, in `objects_`
+    bool searched = false;         // for the blocks that it owns
   };
 
   void count_objects(const std::stop_token& stop);

@@ -27,6 +27,11 @@ Result<std::unique_ptr<Program>> Program::open(const Target& process, bool read_
   } else if (*found) {
     program->interpreter = std::move(*found);
     program->python.emplace(program->target, *program->interpreter, program->modules);
+    if (!program->interpreter->objects) {
+      program->modules.add_problem(
+          "Python objects may get no line, as the interpreter is free-threaded, or PYTHONMALLOC or PYTHON_JIT is "
+          "set.");
+    }
   }
   return program;
 }

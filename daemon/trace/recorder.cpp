@@ -155,7 +155,7 @@ void Recorder::steer(Seconds now, Seconds interval, Seconds trap_time) {
 
 std::shared_ptr<const Evidence> Recorder::gather_evidence(Seconds now) const {
   auto evidence = std::make_shared<Evidence>(timeline_.evidence(ledger_, now));
-  if (objects_) add_object_evidence(*evidence, *objects_->growth(), objects_->objects(), waiting_.numpy_cache());
+  if (objects_) add_object_evidence(*evidence, *objects_->growth(), objects_->objects(), waiting_.recycled());
   return evidence;
 }
 

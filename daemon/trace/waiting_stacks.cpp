@@ -53,7 +53,7 @@ StackId WaitingStacks::unwind(const Copy& copy) {
   if (!copy.python) {
     return program_.stacks.intern({{std::from_range, native.frames | std::views::transform(&NativeFrame::code)}});
   }
-  if (from_malloc && program_.python->numpy_may_recycle(native, sample.size)) return numpy_cache();
+  if (from_malloc && program_.python->may_be_recycled(native, sample.size)) return recycled();
   auto merged = program_.python->merge(native, *reinterpret_cast<const python_stack*>(&buffer_[*copy.python]));
   Stack stack{.frames = std::move(merged.frames), .main_thread_line = merged.main_thread_line};
   if (stack.main_thread_line) stack.thread_name = std::string(sample.thread_name, strnlen(sample.thread_name, 16));

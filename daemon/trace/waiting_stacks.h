@@ -27,8 +27,8 @@ class WaitingStacks {
   // Gives each block in the ledger its lasting stack, and drops all the copies.
   void unwind_survivors(Ledger& ledger);
 
-  // Stands in for the stack of each buffer that NumPy may hand on to another line. It has no frames, so no line.
-  StackId numpy_cache() const { return program_.stacks.intern({.thread_name = "NumPy's cache"}); }
+  // Stands in for the stack of each block that may pass to another line unseen. It has no frames, so no line.
+  StackId recycled() const { return program_.stacks.intern({.thread_name = "recycled"}); }
 
   // By estimated bytes, of all that were unwound. 1 if none was.
   double whole_share() const { return unwound_bytes_ > 0 ? whole_bytes_ / unwound_bytes_ : 1; }

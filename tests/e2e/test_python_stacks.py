@@ -20,6 +20,7 @@ DEBIAN = "/usr/bin/python3"
 PYTHONS = [DEBIAN, *filter(None, os.environ.get("LEAKD_TEST_PYTHONS", "").split(":"))]
 ONLY_MARKED_SIZE = ["--sample-interval", 1, "--min-size", 3001, "--max-size", 3001, "--duration", "3s"]
 
+each_queue = pytest.mark.parametrize("kind", ["queued_dicts", "queued_lists"])
 each_python = pytest.mark.parametrize("python", PYTHONS)
 
 
@@ -105,17 +106,27 @@ def test_buffers_that_numpy_recycles_go_to_their_own_line(start, daemon):
 
 
 @each_python
-def test_a_short_queue_of_the_same_type_is_not_blamed(start, daemon, python):
-    job = start_keeping(start, python, "queued", 5000)
-    assert_blames_kept(daemon.capture(job.pid, "--duration", "16s"), "queued")
+@each_queue
+def test_a_short_queue_of_the_same_type_is_not_blamed(start, daemon, python, kind):
+    job = start_keeping(start, python, kind, 5000)
+    assert_blames_kept(daemon.capture(job.pid, "--duration", "16s"), kind)
 
 
 @each_python
-def test_a_queue_that_outlasts_the_capture_gets_no_line(start, daemon, python):
-    job = start_keeping(start, python, "queued", 300_000)
+@each_queue
+def test_a_queue_that_outlasts_the_capture_gets_no_line(start, daemon, python, kind):
+    job = start_keeping(start, python, kind, 300_000)
     report = daemon.capture(job.pid, "--duration", "10s")
     assert {place(finding["line"]) for finding in report["findings"]} <= {marked("kept_objects.py", "holders")}
     assert report["verdict"] != "VERDICT_LEAK"
+
+
+def test_free_lists_over_malloc_get_no_wrong_line(start, daemon):
+    job = start(DEBIAN, WORKLOADS / "kept_objects.py", "dicts", env={"PYTHONMALLOC": "malloc"})
+    job.expect("ready")
+    report = daemon.capture(job.pid, "--duration", "5s")
+    assert {place(finding["line"]) for finding in report["findings"]} <= {marked("kept_objects.py", "holders")}
+    assert has_note(report, "PYTHONMALLOC")
 
 
 def test_watchpoints_come_off_when_the_daemon_stops(start, daemon):
@@ -201,6 +212,13 @@ def test_a_native_thread_shows_the_main_threads_line(start, daemon, workloads):
     assert finding["line"]["function"] == "run_engine"
     assert finding["thread"]["name"] == "engine"
     assert place(finding["thread"]["main_thread"]) == marked("awkward.py", "waiting")
+
+
+def test_finds_the_thread_state_under_any_key(start, daemon, workloads):
+    library = workloads.compiled("python_stacks/many_keys.c", "-shared", "-fPIC")
+    job = start(DEBIAN, WORKLOADS / "awkward.py", "deep", env={"LD_PRELOAD": str(library)})
+    job.expect("ready")
+    assert place(daemon.capture(job.pid, *ONLY_MARKED_SIZE)["findings"][0]["line"]) == marked("awkward.py", "deep")
 
 
 def test_an_unknown_interpreter_gives_native_frames_and_a_note(start, daemon, workloads):

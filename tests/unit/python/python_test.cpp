@@ -7,9 +7,10 @@
 #include <ranges>
 
 #include "daemon/python/line_table.h"
+#include "daemon/python/object_ages.h"
+#include "daemon/python/object_shares.h"
 #include "daemon/python/origin.h"
 #include "daemon/python/pools.h"
-#include "daemon/python/remote_walk.h"
 #include "daemon/python/type_census.h"
 #include "tests/unit/python/parked_job.h"
 
@@ -269,21 +270,45 @@ TEST_P(Python, CensusCountsLiveObjectsByType) {
   EXPECT_THAT(growing_types(*before, hurried, Seconds(2)), IsEmpty());
 }
 
-TEST_P(Python, RecognisesOnlyTheStartOfABlock) {
+TEST_P(Python, RecognisesOnlyBlocksOfPools) {
   play("deep");
   if (interpreter_.free_threaded) GTEST_SKIP() << "it has no pymalloc";
   Pools pools(job_->target(), interpreter_);
-  const auto size_at = [&](uint64_t address) { return size_of_block(job_->target(), interpreter_.layout, address); };
+  const auto block_at = [&](uint64_t address) {
+    return block_holding(job_->target(), interpreter_.pool_size, address);
+  };
   int objects = 0;
   pools.each_block(pools.look().value().front(), [&](const PoolBlock& block) {
-    EXPECT_EQ(size_at(block.address), block.words.size_bytes());
-    EXPECT_EQ(size_at(block.address + 8), 0U);
+    EXPECT_EQ(block_at(block.address).end, block.address + block.words.size_bytes());
+    EXPECT_EQ(block_at(block.address + 8).start, block.address);
     ++objects;
   });
   EXPECT_GT(objects, 100);
   for (uint64_t address = interpreter_.data.start & ~15UL; address < interpreter_.data.end; address += 16 * 61) {
-    EXPECT_EQ(size_at(address), 0U);
+    EXPECT_FALSE(block_at(address).contains(address));
   }
+}
+
+TEST_P(Python, AgesTellALeakFromTheQueuesBesideIt) {
+  play("aging");
+  if (interpreter_.free_threaded) GTEST_SKIP() << "it has no pymalloc";
+  ObjectAges ages(job_->target(), interpreter_);
+  ObjectGrowth growth;
+  for (int look = 0; look < 20; ++look) {
+    growth = ages.look(Seconds(look)).value();
+    ASSERT_TRUE(job_->go_to_next_stop());
+  }
+  const auto kind = [&](const std::string& name) {
+    for (const ObjectKind& found : growth.kinds) {
+      if (found.type && found.type->name == name) return found;
+    }
+    throw std::runtime_error(name + " has not gained");
+  };
+  EXPECT_NEAR(kind("Alone").gained.back(), 18 * 500, 1);
+  EXPECT_EQ(kind("Alone").proving_age, Seconds(1.25));
+  EXPECT_NEAR(kind("BesideShortQueue").gained.back(), 18 * 500, 50);
+  EXPECT_EQ(kind("BesideShortQueue").proving_age, Seconds(4.25));
+  EXPECT_EQ(kind("BesideLongQueue").proving_age, std::nullopt);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Python, testing::ValuesIn(interpreters()));
@@ -303,6 +328,46 @@ TEST(LineTable, DamagedTablesGiveSomeLineOrNone) {
               uint32_t{INT32_MAX});
   }
   EXPECT_EQ(line_of_instruction(12, {}, 7, 2), 0U);
+}
+
+class ObjectShares : public testing::Test {
+ protected:
+  static constexpr uint64_t kDict = 1;
+  static constexpr uint64_t kText = 2;
+
+  void watch(int count, uint32_t stack, uint64_t type, double age) {
+    objects_.insert(objects_.end(), count, {.stack = stack, .type = type, .block_size = 64, .age = Seconds(age)});
+  }
+
+  ObjectGrowth growth_{.times = {Seconds(1), Seconds(2)},
+                       .kinds = {{PythonType{kDict, "dict", 16}, 64, {0, 1000}, Seconds(1)},
+                                 {PythonType{kText, "str", 0}, 64, {0, 1000}, Seconds(1)},
+                                 {std::nullopt, 160, {0, 1000}, Seconds(1)}}};
+  std::vector<WatchedObject> objects_;
+};
+
+TEST_F(ObjectShares, PartsGoWithTheirOwnersAndTypesAreDividedBySamples) {
+  watch(3, 7, kDict, 2);
+  watch(1, 8, kDict, 2);
+  watch(2, 9, kText, 2);
+  const auto shares = share_growth(growth_, objects_);
+  EXPECT_DOUBLE_EQ(shares.at(7).bytes.back(), 224'000 * 3 / 4.5);
+  EXPECT_DOUBLE_EQ(shares.at(8).bytes.back(), 224'000 * 1 / 4.5);
+  EXPECT_DOUBLE_EQ(shares.at(9).bytes.back(), 64'000 * 2 / 2.5);
+}
+
+TEST_F(ObjectShares, FewYoungOrQueuedObjectsProveNothing) {
+  watch(3, 7, kDict, 2);
+  watch(50, 8, kDict, 0.5);
+  EXPECT_THAT(share_growth(growth_, objects_), IsEmpty());
+  watch(1, 7, kDict, 2);
+  EXPECT_THAT(share_growth(growth_, objects_), ElementsAre(testing::Key(7)));
+  objects_.back().owned_sizes.set(9);
+  EXPECT_THAT(share_growth(growth_, objects_), IsEmpty());
+  growth_.kinds[0].proving_age_by_owned_size[9] = Seconds(2);
+  EXPECT_THAT(share_growth(growth_, objects_), ElementsAre(testing::Key(7)));
+  growth_.kinds[0].proving_age.reset();
+  EXPECT_THAT(share_growth(growth_, objects_), IsEmpty());
 }
 
 TEST(PythonOrigin, TellsWhoseCodeAFileIs) {

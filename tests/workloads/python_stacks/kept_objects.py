@@ -1,6 +1,6 @@
 """Keeps small objects, each in a block that an innocent line has just used.
 
-usage: kept_objects.py KIND
+usage: kept_objects.py KIND [QUEUE_LENGTH | in-threads]
 """
 
 import collections
@@ -14,8 +14,7 @@ queue = collections.deque()
 
 
 class Sample:
-    def __init__(self, step):
-        self.step = step
+    pass
 
 
 def dicts(step):
@@ -48,10 +47,10 @@ def strings(step):
     return f"{step:1>100}"  # strings
 
 
-def instances(step):
-    scratch = Sample(step)
+def instances(_step):
+    scratch = Sample()
     del scratch
-    return Sample(step)  # instances
+    return Sample()  # instances
 
 
 def arrays(_step):
@@ -62,11 +61,16 @@ def arrays(_step):
     return np.empty(100)  # arrays
 
 
-def queued(step, length):
-    queue.append({"waiting": step, "since": time.time()})
-    if len(queue) > length:
-        queue.popleft()
-    return {"step": step, "kept": None}  # queued
+def queued_dicts(step):
+    queue.append({"waiting": step + 0.5, "since": time.time()})
+    queue.popleft()
+    return {"step": step + 0.25, "kept": time.time()}  # queued_dicts
+
+
+def queued_lists(step):
+    queue.append([step + 0.5, time.time()])
+    queue.popleft()
+    return [step + 0.25, time.time()]  # queued_lists
 
 
 def keep(make, step):
@@ -77,12 +81,10 @@ def keep(make, step):
 
 def main(kind):
     make = globals()[kind]
-    if kind == "queued":
-        length = int(sys.argv[2])
-        queue.extend({"waiting": step, "since": time.time()} for step in range(length))
-
-        def make(step):
-            return queued(step, length)
+    if kind.startswith("queued"):
+        queue.extend(itertools.repeat(None, int(sys.argv[2])))
+        for step in range(len(queue)):
+            make(step)
 
     print("ready", flush=True)
     for step in itertools.count():

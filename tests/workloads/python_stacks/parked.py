@@ -6,7 +6,9 @@ A stop prints the thread's id, a line for each frame (innermost first) and an em
 """
 
 import asyncio
+import collections
 import ctypes
+import itertools
 import os
 import sys
 import threading
@@ -139,6 +141,23 @@ def objects():
     gone = [complex(number) for number in range(20_000)]
     del gone[1:]
     park()
+
+
+def aging():
+    names = ("Alone", "BesideShortQueue", "BesideLongQueue")
+    alone, short, long = (type(name, (float,), {"__slots__": ()}) for name in names)
+    serial = itertools.count()
+    queues = {
+        kind: collections.deque(map(kind, itertools.islice(serial, length)), length)
+        for kind, length in ((short, 4000), (long, 50_000))
+    }
+    kept = []
+    while True:
+        park()
+        for kind in (alone, short, long):
+            kept += map(kind, itertools.islice(serial, 500))
+        for kind, queue in queues.items():
+            queue.extend(map(kind, itertools.islice(serial, 1000)))
 
 
 globals()[sys.argv[1]]()

@@ -13,9 +13,9 @@ import traceback
 
 SIZE = 3001
 libc = ctypes.CDLL(None)
+libc_with_gil = ctypes.PyDLL(None)
 Comparison = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 stacks = set()
-kept = []
 
 
 def here():
@@ -52,7 +52,7 @@ async def branch():
 
 class Model:
     def __init__(self):
-        kept.append(bytearray(here() - 1))  # with the GIL held
+        libc_with_gil.malloc(here())
 
     def __call__(self, depth):
         if depth:
