@@ -91,7 +91,9 @@ class Daemon:
 
     def stop(self) -> None:
         self.process.signal(signal.SIGTERM)
-        if code := self.process.wait():
+        with self.process:
+            code = self.process.wait()
+        if code:
             raise RuntimeError(f"leakd answered SIGTERM with exit code {code}:\n{self.log()}")
 
     def log(self) -> str:

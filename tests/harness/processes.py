@@ -90,16 +90,26 @@ class Process:
             raise AssertionError(f"expected {line!r} from {self.popen.args!r}, and got {found!r}")
 
     def signal(self, number: int) -> None:
-        self.popen.send_signal(number)
+        if self.running():
+            os.kill(self.pid, number)
+
+    def exit_code(self) -> int | None:
+        """Only `kill` reaps the process, so that its pid cannot pass to a stranger before then."""
+        if self.popen.returncode is not None:
+            return self.popen.returncode
+        if not (end := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+            return None
+        return end.si_status if end.si_code == os.CLD_EXITED else -end.si_status
 
     def running(self) -> bool:
-        return self.popen.poll() is None
+        return self.exit_code() is None
 
-    def wait(self, timeout: float = PATIENCE) -> int:
-        return self.popen.wait(timeout)
+    def wait(self, timeout: float = PATIENCE) -> int | None:
+        wait_for(f"{self.popen.args!r} to end", lambda: not self.running(), timeout, interval=0.01)
+        return self.exit_code()
 
     def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
+        if self.popen.returncode is None:
             os.killpg(self.pid, signal.SIGKILL)
         self.popen.wait()
         if self.popen.stdin:
