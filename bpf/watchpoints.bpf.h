@@ -17,7 +17,7 @@ static __always_inline struct watchpoint* watchpoint_at(__u64 address) {
   __u64 index = 0;
   while (index < WATCHPOINTS && watchpoints[index].address != address) ++index;
   asm volatile("" : "+r"(index));
-  return index < WATCHPOINTS ? &watchpoints[index] : 0;
+  return index < WATCHPOINTS ? &watchpoints[index] : nullptr;
 }
 
 // Takes in one write, and says whether it began an object.

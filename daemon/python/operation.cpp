@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cctype>
+#include <ranges>
 #include <string_view>
 
 namespace leakd {
@@ -33,8 +34,8 @@ std::string_view operator_in(std::string_view function, std::string_view scope) 
 std::string operation_of(std::span<const Frame> stack) {
   for (const std::string_view scope : kOperatorScopes) {
     // Outermost first, as inner frames are the operator's helpers.
-    for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-      if (const auto name = operator_in(frame->function, scope); !name.empty()) return std::string(name);
+    for (const Frame& frame : stack | std::views::reverse) {
+      if (const auto name = operator_in(frame.function, scope); !name.empty()) return std::string(name);
     }
   }
   return {};

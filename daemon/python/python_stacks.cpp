@@ -40,9 +40,10 @@ void PythonStacks::learn_how_job_began() {
     if (stack.flags != 0 || read.size() != stack.count || frames.empty()) continue;
     const PythonFunction& first = *frames[0].function;
     if (first.name != "<module>" && first.name != "_run_module_as_main") continue;
-    if (frames.size() == 1) return;
-    if (first.file == "<string>" && frames[1].function->file.contains("/multiprocessing/")) {
-      launcher_ = &first;
+    if (first.file == "<string>") {
+      const bool is_spawned = frames.size() > 1 && frames[1].function->file.contains("/multiprocessing/");
+      if (is_spawned) launcher_ = &first;
+      began_as_string_ = !is_spawned;
       return;
     }
     const bool is_console_script =
@@ -80,8 +81,8 @@ bool PythonStacks::may_be_recycled(const NativeStack& native, uint64_t size) con
   constexpr uint64_t kLargestListedObject = 224;
   if (size > kLargestData || native.frames.empty()) return false;
   const bool objects_use_malloc = interpreter_.some_pool == 0 && !interpreter_.free_threaded;
-  if (objects_use_malloc && size <= kLargestListedObject && native.frames[0].code.module == interpreter_.module)
-    return true;
+  const bool by_interpreter = native.frames[0].code.module == interpreter_.module;
+  if (objects_use_malloc && by_interpreter && size <= kLargestListedObject) return true;
   for (const NativeFrame& frame : native.frames | std::views::take(size > kLargestShape ? 1 : 4)) {
     const uint32_t module = frame.code.module;
     if (module == interpreter_.module && !eval_loop_.contains(frame.code)) continue;
@@ -91,11 +92,15 @@ bool PythonStacks::may_be_recycled(const NativeStack& native, uint64_t size) con
 }
 
 void PythonStacks::rank(std::span<const PythonFrame> frames) {
-  origins_.clear();
-  for (const PythonFrame& frame : frames) {
-    origins_.push_back(!is_shown(frame)              ? Origin::kPlumbing
-                       : frame.function == launcher_ ? Origin::kRuntime
-                                                     : frame.function->origin);
+  origins_.assign(frames.size(), Origin::kPlumbing);
+  Origin caller = Origin::kUser;
+  for (auto [frame, origin] : std::views::zip(frames, origins_) | std::views::reverse) {
+    if (!is_shown(frame)) continue;
+    const PythonFunction& function = *frame.function;
+    // Libraries such as MXNet define functions with exec(), which the user then calls.
+    const bool generated =
+        function.file == "<string>" && !began_as_string_ && (function.name != "<module>" || caller == Origin::kLibrary);
+    caller = origin = &function == launcher_ ? Origin::kRuntime : generated ? Origin::kLibrary : function.origin;
   }
   // A package that runs the user's files, such as pytest, must not outrank them.
   if (own_package_.empty() || std::ranges::contains(origins_, Origin::kUser)) return;

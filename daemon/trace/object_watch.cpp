@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <ctime>
 #include <ranges>
 
 #include "common/clock.h"
@@ -23,6 +24,13 @@ constexpr double kEffortOfATry = 0.1;  // beside 1 for a success
 
 uint64_t load(__u64& shared) { return std::atomic_ref(shared).load(); }
 void store(__u64& shared, uint64_t value) { std::atomic_ref(shared).store(value); }
+
+Seconds processor_time_of(pid_t pid) {
+  clockid_t clock{};
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) == 0) clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 struct ObjectHead {
   uint64_t references;
@@ -93,7 +101,10 @@ void ObjectWatch::tend(Seconds now) {
   leave_busy_blocks(now);
   if (!holder_) return;
   const Seconds interval = now - std::exchange(tended_, now);
-  if (std::ranges::any_of(shared_, &watchpoint::address)) time_armed_ += interval;
+  const Seconds processor_time = processor_time_of(program_.target.pid());
+  const Seconds busy =
+      std::clamp(processor_time - std::exchange(processor_time_, processor_time), Seconds(0), interval);
+  if (std::ranges::any_of(shared_, &watchpoint::address)) time_armed_ += busy;
 
   const auto known = growth();
   for (size_t index = 0; index < slots_.size(); ++index) {

@@ -31,7 +31,7 @@ class ObjectWatch {
   void stop();
 
   uint64_t hits() const;
-  Seconds time_armed() const { return time_armed_; }  // during which any watchpoint was on
+  Seconds time_armed() const { return time_armed_; }  // that the job ran with any watchpoint on
   std::shared_ptr<const ObjectGrowth> growth() const;
   std::span<const WatchedObject> objects() const { return objects_; }
 
@@ -57,6 +57,7 @@ class ObjectWatch {
   Shared shared_;
   Seconds started_;
   Seconds tended_{};
+  Seconds processor_time_{};
   Seconds time_armed_{};
   std::array<Slot, WATCHPOINTS> slots_{};
   std::vector<WatchedObject> objects_;

@@ -13,7 +13,7 @@ constexpr Seconds kTick{0.04};
 constexpr Seconds kEvidenceEvery{0.5};
 constexpr Seconds kShortestLease{1};
 // While a watchpoint is on, the processor's block copies run slowly. This is the share of a job's time allowed for it.
-constexpr double kSlowCopyShare = 0.1;
+constexpr double kSlowCopyShare = 0.25;
 
 }  // namespace
 

@@ -231,6 +231,14 @@ TEST_P(Python, InstalledJobIsHeadedByItsOwnPackage) {
   EXPECT_EQ(head(sample()).source, "trainer.main()");
 }
 
+TEST_P(Python, FunctionsMadeFromStringsHeadOnlyAJobThatIsOne) {
+  start({GetParam(), write("own.py", std::format("exec(r\"\"\"{}\"\"\")\npark()\n", kPark))});
+  EXPECT_EQ(python_frames(sample()).front().file, "<string>");
+  EXPECT_EQ(head(sample()).source, "park()");
+  start({GetParam(), "-c", std::string(kPark) + "park()"});
+  EXPECT_EQ(head(sample()).function, "park");
+}
+
 TEST_P(Python, InterpretersOwnFramesArePlumbing) {
   play("deep");
   Frame frame{.origin = Origin::kUser};
@@ -284,7 +292,7 @@ TEST_P(Python, RecognisesOnlyBlocksOfPools) {
     ++objects;
   });
   EXPECT_GT(objects, 100);
-  for (uint64_t address = interpreter_.data.start & ~15UL; address < interpreter_.data.end; address += 16 * 61) {
+  for (uint64_t address = interpreter_.data.start & ~15UL; address < interpreter_.data.end; address += 976) {
     EXPECT_FALSE(block_at(address).contains(address));
   }
 }
