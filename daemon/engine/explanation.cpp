@@ -53,7 +53,9 @@ Candidates with_rare_steps(const CaptureResult& capture, const Trend& trend) {
 Candidates with_even_growth(const CaptureResult& capture, const Trend& trend) {
   // What grows much faster than the troughs do must be given back later, like the outputs of an epoch.
   const double most = 2.5 * std::max(trend.high, trend.bytes_per_second);
-  const double progress = std::max(0.05, 1 - capture.cost_share);
+  // On a busy machine the traps' time also waits for a processor, and the job slows by much more than their share.
+  // That is believed only where the capture saw resident memory grow at the slower pace.
+  const double progress = std::max(0.02, 1 - (capture.resident_keeps_rising ? 5 : 1) * capture.cost_share);
   Candidates candidates{
       select(capture, [&](const Finding& finding) { return finding.repeated && finding.bytes_per_second <= most; }),
       std::clamp(capture.resident_bytes_per_second, 0.8 * progress * trend.bytes_per_second, trend.bytes_per_second)};

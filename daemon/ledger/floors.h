@@ -30,4 +30,11 @@ class Floors {
   std::array<double, kParts - 1> floors_{};
 };
 
+// The floors of a sawtooth can rise by chance, where its period beats against their spacing. So a series that
+// falls back far must show that its troughs rise too.
+bool troughs_bear_out(std::span<const double> series, double rise);
+
+// The most that a series falls below an earlier value.
+double largest_drop(std::span<const double> series);
+
 }  // namespace leakd

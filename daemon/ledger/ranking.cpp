@@ -147,7 +147,7 @@ std::optional<GrowingLine> judge(std::span<const Path* const> paths, Seconds spa
   const Floors floors(net);
   const double growth = std::min(floors.rise(), live_rise + 2 * own_noise);
   if (line.stacks.empty() || live_rise < kStandardErrors * own_noise ||
-      growth < std::max(kLeastGrowthBytes, kStandardErrors * noise) || !floors.holds(2 * noise)) {
+      growth < std::max(kLeastGrowthBytes, kStandardErrors * noise) || !floors.holds(2 * noise) || !troughs_bear_out(live, growth)) {
     return std::nullopt;
   }
   line.bytes_per_second = growth / span.count();
@@ -179,11 +179,7 @@ void describe_resident(Moments moments, Ranking& ranking) {
   const Floors floors(resident);
   ranking.resident_bytes_per_second = floors.rise() / ranking.span.count();
   ranking.resident_keeps_rising = floors.rise() > 8 * kLeastGrowthBytes && floors.holds(0) && floors.keeps_rising();
-  double peak = 0;
-  for (const double bytes : resident) {
-    peak = std::max(peak, bytes);
-    ranking.largest_resident_drop = std::max(ranking.largest_resident_drop, peak - bytes);
-  }
+  ranking.largest_resident_drop = largest_drop(resident);
 }
 
 }  // namespace

@@ -63,6 +63,12 @@ TEST_F(Case, TakesSharesFromTheCaptureAndTheRateFromTheWatch) {
   EXPECT_DOUBLE_EQ(conclusion.explanation->causes[0].share, 0.75);
 }
 
+TEST_F(Case, AllowsForAJobThatProbesSlowFarMoreOnABusyMachine) {
+  CaptureResult starved = result_at(30s, {line_growing(7, 0.1 * kRate)}, 0.1 * kRate);
+  starved.cost_share = 0.23;
+  EXPECT_EQ(blamed(after(starved, growing())), 7);
+}
+
 TEST_F(Case, BlamesNoLineThatExplainsLittle) {
   const Conclusion conclusion = after(result_at(30s, {line_growing(7, 0.3 * kRate)}), growing());
   EXPECT_EQ(conclusion.verdict, Verdict::kGrowing);

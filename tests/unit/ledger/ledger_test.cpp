@@ -173,14 +173,29 @@ TEST_P(Seeded, BlamesNeitherOneAllocationNorACacheThatFillsEarly) {
 }
 
 TEST_P(Seeded, BlamesNoSawtoothWhoseDropItSees) {
-  const int period = 30 * GetParam() + 37;
+  for (int period = 20 + GetParam(); period < 450; period += 12) {
+    SCOPED_TRACE(period);
+    SimulatedHeap heap(period);
+    std::vector<Allocation> outputs;
+    const auto ranking = heap.capture(static_cast<int>(between(5, 9)), [&](int step) {
+      outputs.push_back(heap.allocate(kInnocent, 400'000));
+      heap.allocate(kLeak, 20'000);
+      if (step % period != 0) return;
+      for (const Allocation block : std::exchange(outputs, {})) heap.free(block);
+    });
+    expect_only_leak(ranking, kLeak, 2e6, 0.02);
+  }
+}
+
+TEST_P(Seeded, FindsALeakUnderTheTeethOfItsOwnLine) {
   std::vector<Allocation> outputs;
-  const auto ranking = heap_.capture(static_cast<int>(between(5, 20)), [&](int step) {
-    outputs.push_back(heap_.allocate(kInnocent, 400'000));
-    if (step % period != 0) return;
+  const auto ranking = heap_.capture(5, [&](int step) {
+    outputs.push_back(heap_.allocate(kLeak, 400'000));
+    if (step % 10 == 0) outputs.pop_back();
+    if (step % (30 + GetParam()) != 0) return;
     for (const Allocation block : std::exchange(outputs, {})) heap_.free(block);
   });
-  EXPECT_TRUE(blamed(ranking).empty());
+  expect_only_leak(ranking, kLeak, 4e6, 0.15);
 }
 
 TEST_P(Seeded, CountsOnlyTheGrowthOfABufferThatReplacesItself) {
