@@ -12,6 +12,7 @@ namespace {
 constexpr uint64_t kMostBytesOfEachGroup = 16 << 20;
 constexpr size_t kMostKinds = 4096;
 constexpr double kMostFreedPerGained = 0.15;
+constexpr double kLeastPoolsExpected = 6;
 constexpr double kLeastGainedBytes = 2048;
 
 // Without the count of references and the collector's links, which change while the object lives.
@@ -23,7 +24,10 @@ uint32_t content_of(const PoolBlock& block) {
 }  // namespace
 
 bool ObjectAges::follows(uint64_t pool, bool was_full) const {
-  return ((pool / pool_size_ * 0x9e3779b97f4a7c15) >> 40) % one_in_[was_full ? 1 : 0] == 0;
+  // Pools of one size come at even steps, which a single multiplication can miss for long stretches.
+  uint64_t mixed = pool / pool_size_;
+  for (int round = 0; round < 3; ++round) mixed = (mixed ^ (mixed >> 29)) * 0x9e3779b97f4a7c15;
+  return (mixed >> 40) % one_in_[was_full ? 1 : 0] == 0;
 }
 
 // Growth lands in the arenas that have room, so a large old heap must not thin their sample.
@@ -84,14 +88,19 @@ void ObjectAges::compare(const FollowedPool& before, FollowedPool& after) {
   }
 }
 
-std::optional<Seconds> ObjectAges::proving_age(double gained, const ByAge& freed, Seconds between_looks) const {
+std::optional<Seconds> ObjectAges::proving_age(double gained, const ByAge& freed, uint32_t block_size,
+                                               Seconds between_looks) const {
   const size_t spans = looks_ - 2;
-  const double most_freed_per_look = kMostFreedPerGained * gained / static_cast<double>(spans);
+  const double gained_per_look = gained / static_cast<double>(spans);
+  const double unseen_per_pool = (std::ranges::max(one_in_) - 1.0) * pool_size_ / block_size;
   double freed_older = std::ranges::fold_left(freed, 0.0, std::plus());
   // Only the later looks can see an old block go, so an age near the time so far cannot be judged.
   for (size_t age = 0; age < kOldestAge && 3 * age + 2 <= 2 * spans; ++age) {
     freed_older -= freed[age];
-    if (freed_older <= most_freed_per_look * static_cast<double>(spans - age)) {
+    const double gained_meanwhile = gained_per_look * static_cast<double>(spans - age);
+    // A queue frees whole pools in turn, so a thin sample may have met none of them yet.
+    if (gained_meanwhile < kLeastPoolsExpected * unseen_per_pool) break;
+    if (freed_older <= kMostFreedPerGained * gained_meanwhile) {
       return (static_cast<double>(age) + 1.25) * between_looks;
     }
   }
@@ -121,11 +130,13 @@ Result<ObjectGrowth> ObjectAges::look(Seconds now) {
     tally.kind.gained.resize(times_.size());
     tally.kind.gained.back() = static_cast<float>(tally.gained);
     if (tally.kind.gained_bytes() < kLeastGainedBytes) continue;
-    const auto judge = [&](const ByAge& freed) {
-      return proving_age(tally.gained, freed, (now - first_look_) / (looks_ - 1));
+    const auto judge = [&](const ByAge& freed, uint32_t block_size) {
+      return proving_age(tally.gained, freed, block_size, (now - first_look_) / (looks_ - 1));
     };
-    tally.kind.proving_age = judge(tally.freed);
-    std::ranges::transform(freed_by_size_, tally.kind.proving_age_by_owned_size.begin(), judge);
+    tally.kind.proving_age = judge(tally.freed, tally.kind.block_size);
+    for (uint32_t size = 0; size < kBlockSizes; ++size) {
+      tally.kind.proving_age_by_owned_size[size] = judge(freed_by_size_[size], (size + 1) * 16);
+    }
     growth.kinds.push_back(tally.kind);
   }
   growth.times = times_;

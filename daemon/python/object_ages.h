@@ -51,7 +51,8 @@ class ObjectAges {
   Followed read_pools(std::span<const Arena> arenas);
   uint16_t kind_of(const PoolBlock& block);
   void compare(const FollowedPool& before, FollowedPool& after);
-  std::optional<Seconds> proving_age(double gained, const ByAge& freed, Seconds between_looks) const;
+  std::optional<Seconds> proving_age(double gained, const ByAge& freed, uint32_t block_size,
+                                     Seconds between_looks) const;
 
   Pools pools_;
   uint32_t pool_size_;
