@@ -44,7 +44,7 @@ static __always_inline int emit_python_stack(struct task_struct* task, __u64 sp)
 static __always_inline struct sample_event* reserve_with_stack(__u64 sp, __u64 bytes, const __u64 capacity) {
   const int paged = capacity > PAGE_BYTES;
   struct sample_event* event = bpf_ringbuf_reserve(&ring, sizeof *event + capacity + (paged ? PAGE_BYTES : 0), 0);
-  if (!event) return 0;
+  if (!event) return nullptr;
   char* copy = (char*)(event + 1);
   asm volatile("" : "+r"(bytes));
   if (bytes > capacity) bytes = capacity;

@@ -18,6 +18,8 @@ enum probe_role {
   ROLE_ALLOCATE,  // also resizes, if it has a pointer argument
   ROLE_FREE,
   ROLE_CODE_CHANGE,  // the dynamic loader has mapped or unmapped a library
+  ROLE_FORK,         // the child will inherit the breakpoints
+  ROLE_NONE,
 };
 
 enum probe_flag {
@@ -61,6 +63,7 @@ struct probe_controls {
 struct probe_counters {
   __u64 hits;
   __u64 stepped_hits;
+  __u64 forks;
   __u64 lost_allocations;
   __u64 lost_frees;
   __s64 unsampled_net_bytes[SIZE_CLASSES];  // allocated less freed, of the blocks that no event tells of

@@ -26,14 +26,23 @@ static __always_inline void count_unsampled(struct probe_counters* tally, __u64 
   if (size_class < SIZE_CLASSES) COUNT(tally->unsampled_net_bytes[size_class], bytes);
 }
 
-// A lookup takes no lock, and nearly always finds nothing.
+static __always_inline __u32* filter_slot(__u64 address) {
+  return &sampled_filter[(address * 0x9e3779b97f4a7c15) >> (64 - FILTER_BITS)];
+}
+
+// Nearly every block is not sampled. The filter says so in one load, and a lookup at least takes no lock.
 static __always_inline int forget_sampled(__u64 address) {
-  return bpf_map_lookup_elem(&sampled, &address) && bpf_map_delete_elem(&sampled, &address) == 0;
+  if (!*filter_slot(address) || !bpf_map_lookup_elem(&sampled, &address)) return 0;
+  if (bpf_map_delete_elem(&sampled, &address) != 0) return 0;
+  COUNT(*filter_slot(address), -1);
+  return 1;
 }
 
 static __always_inline int remember_sampled(__u64 address) {
   const __u8 present = 1;
-  return bpf_map_update_elem(&sampled, &address, &present, BPF_ANY) == 0;
+  if (bpf_map_update_elem(&sampled, &address, &present, BPF_ANY) != 0) return 0;
+  COUNT(*filter_slot(address), 1);
+  return 1;
 }
 
 // No block has such an address.
@@ -62,7 +71,7 @@ static __always_inline int draw_sample(struct call* call, __u64 drawn_class) {
 
 static __always_inline int enter_allocate(const struct pt_regs* regs, struct probe_counters* tally,
                                           struct probe_spec spec) {
-  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, BPF_LOCAL_STORAGE_GET_F_CREATE);
   if (!call) {
     COUNT(tally->lost_allocations, 1);
     return SKIP_RETURN;
@@ -105,7 +114,7 @@ static __always_inline void enter_free(const struct pt_regs* regs, struct probe_
     return;
   }
   if (is_small_class(block.size_class) && !controls.count_small_blocks) return;
-  const struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), 0, 0);
+  const struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, 0);
   if (call && call->old_address == address && is_inside(call, regs->sp)) return;  // the resize counts it
   count_unsampled(tally, block.size_class, -(__s64)block.footprint);
 }
@@ -121,7 +130,7 @@ static __always_inline void settle_old_block(struct probe_counters* tally, const
 }
 
 static __always_inline void leave_allocate(const struct pt_regs* regs, struct probe_counters* tally) {
-  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), 0, 0);
+  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, 0);
   if (!call || call->sp + sizeof(__u64) != regs->sp) return;  // a nested call's return
   call->sp = 0;
 
@@ -148,13 +157,13 @@ static __always_inline void keep_off_private_stack(struct pt_regs* regs) {
 
 // Null where the hit is to be ignored.
 static __always_inline struct probe_counters* begin_hit(struct pt_regs* regs) {
-  if (settings.empty) return 0;
+  if (settings.empty) return nullptr;
   keep_off_private_stack(regs);
-  if (!controls.armed || (settings.process && bpf_get_current_pid_tgid() >> 32 != settings.process)) return 0;
+  if (settings.process && bpf_get_current_pid_tgid() >> 32 != settings.process) return nullptr;
   const __u32 only = 0;
   struct probe_counters* tally = bpf_map_lookup_elem(&counters, &only);
-  if (tally) COUNT(tally->hits, 1);
-  return tally;
+  if (tally) ++tally->hits;  // it only gauges the cost, so a rare lost count is cheaper than an atomic add
+  return controls.armed ? tally : nullptr;
 }
 
 static __always_inline int enter(struct pt_regs* regs, struct probe_counters* tally) {
@@ -164,11 +173,9 @@ static __always_inline int enter(struct pt_regs* regs, struct probe_counters* ta
   } row = {.cookie = bpf_get_attach_cookie(regs)};
   if (row.spec.flags & PROBE_STEPPED) COUNT(tally->stepped_hits, 1);
   if (row.spec.role == ROLE_ALLOCATE) return enter_allocate(regs, tally, row.spec);
-  if (row.spec.role == ROLE_FREE) {
-    enter_free(regs, tally, row.spec);
-  } else {
-    emit_code_change();
-  }
+  if (row.spec.role == ROLE_FREE) enter_free(regs, tally, row.spec);
+  if (row.spec.role == ROLE_CODE_CHANGE) emit_code_change();
+  if (row.spec.role == ROLE_FORK) COUNT(tally->forks, 1);
   return SKIP_RETURN;
 }
 

@@ -38,6 +38,10 @@ struct {
   __type(value, __u8);
 } sampled SEC(".maps");
 
+// How many of them hash to each slot. Small enough to stay in the cache.
+enum { FILTER_BITS = 12 };
+__u32 sampled_filter[1 << FILTER_BITS];
+
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
   __uint(max_entries, 1);

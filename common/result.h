@@ -33,4 +33,14 @@ inline std::unexpected<Error> fail_errno(std::string_view what, int code = errno
   return fail(kind, "{}: {}", what, std::generic_category().message(code));
 }
 
+// For work that starts a thread, which throws when a fork storm has taken every pid.
+template <typename Work>
+std::invoke_result_t<Work> unless_out_of_threads(Work work) {
+  try {
+    return work();
+  } catch (const std::system_error& error) {
+    return fail(Failure::kBusy, "leakd cannot start a thread ({}); try again", error.what());
+  }
+}
+
 }  // namespace leakd

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
@@ -44,8 +45,10 @@ class Alerts {
     return &subject.latest;
   }
 
-  // Forgets a subject; call it for each one that goes away. An open alert is resolved with its latest payload.
-  const Event* end(Seconds now, const Key& key, const std::string& reason = "the process ended") {
+  // Forgets a subject; call it for each one that goes away. An open alert is resolved with its latest payload,
+  // passed through `amend`.
+  template <typename Amend = std::identity>
+  const Event* end(Seconds now, const Key& key, const std::string& reason = "the process ended", Amend amend = {}) {
     auto node = subjects_.extract(key);
     if (!node || !node.mapped().state.open()) return nullptr;
     Event& latest = node.mapped().latest;
@@ -53,8 +56,10 @@ class Alerts {
                          .change = AlertChange::kResolved,
                          .time = now,
                          .reason = reason,
-                         .payload = std::move(latest.payload)});
+                         .payload = amend(std::move(latest.payload))});
   }
+
+  bool knows(const Key& key) const { return subjects_.contains(key); }
 
   bool urgent(const Key& key) const {
     const auto found = subjects_.find(key);

@@ -269,6 +269,7 @@ void TrendTracker::publish(const TrendSettings& settings) {
   trend_.since = *origin_ + (claim_ ? claim_->since : std::max(fit.start(), Seconds{}));
   trend_.floor_bytes = fit.floor_at(time_);
   trend_.peak_above_floor = fit.peak_above_floor;
+  trend_.given_back = given_back_after(Seconds{});
   const bool in_steps = time_ - last_step_ < step_period_ * kForgottenPeriods;
   trend_.step_period = in_steps ? std::optional(step_period_) : std::nullopt;
   trend_.next_step = in_steps ? std::optional(*origin_ + last_step_ + step_period_) : std::nullopt;

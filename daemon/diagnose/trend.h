@@ -32,6 +32,7 @@ struct Trend {
   Seconds since{};              // when the growth began, on the clock that observe() is given
   double floor_bytes = 0;       // the line under the troughs, now
   double peak_above_floor = 0;  // how far recurring peaks reach above that line
+  double given_back = 0;        // the most that it has held for some seconds and then freed
   // Set where growth comes in steps. The next one is on observe()'s clock, and in the past when it is late.
   std::optional<Seconds> step_period;
   std::optional<Seconds> next_step;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "common/clock.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "daemon/engine/messages.h"
@@ -20,12 +19,17 @@ uint64_t first_sequence_now() {
   return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+v1::Alert stamped(v1::Alert alert) {
+  set_time(*alert.mutable_time(), std::chrono::system_clock::now());
+  return alert;
+}
+
 v1::Alert alert_about(v1::Suspect suspect, const std::string& job, bool whole_job) {
   v1::Alert alert;
   *alert.mutable_suspect() = std::move(suspect);
   alert.set_job(job);
   alert.set_whole_job(whole_job);
-  return alert;
+  return stamped(std::move(alert));
 }
 
 v1::Alert to_message(const Event& event) {
@@ -36,12 +40,12 @@ v1::Alert to_message(const Event& event) {
                               v1::Alert::CHANGE_RESOLVED}[std::to_underlying(event.change)]);
   alert.set_urgent(event.urgent);
   alert.set_reason(event.reason);
-  set_time(*alert.mutable_time(), std::chrono::system_clock::now() -
-                                      std::chrono::round<std::chrono::milliseconds>(monotonic_now() - event.time));
   return alert;
 }
 
-void log(const Event& event) {
+void log(const Event* happened) {
+  if (happened == nullptr) return;
+  const Event& event = *happened;
   const v1::Suspect& suspect = event.payload.suspect();
   const std::string who = std::format("{}{} (pid {})", event.payload.whole_job() ? "the job of " : "",
                                       printable(suspect.process().name()), suspect.process().pid());
@@ -63,18 +67,13 @@ std::optional<Seconds> left_of(const std::optional<TimeLeft>& time_left) {
 AlertDesk::AlertDesk(Registry& registry)
     : registry_(registry), first_sequence_(first_sequence_now()), alerts_(first_sequence_) {}
 
-bool AlertDesk::is_open(const std::string& key, const Event* event) {
-  if (event != nullptr) {
-    log(*event);
-    event->change == AlertChange::kResolved ? void(open_.erase(key)) : void(open_.insert(key));
-  }
-  return open_.contains(key);
-}
-
 bool AlertDesk::review(ProcessId id, Seconds now) {
   const std::string key = std::format("{}@{}", id.pid, id.start_ticks);
   const ProcessState* process = registry_.at(id);
-  if (process == nullptr || process->ended) return is_open(key, alerts_.end(now, key));
+  if (process == nullptr || process->ended) {
+    log(alerts_.end(now, key, "the process ended", stamped));
+    return false;
+  }
   alerts_.reconfigure(registry_.config().alerts);
   const Conclusion conclusion = process->case_file.conclude(process->trend());
   const Frame* line = conclusion.leaking_line();
@@ -82,9 +81,9 @@ bool AlertDesk::review(ProcessId id, Seconds now) {
                            .line = line != nullptr ? describe_line(*line) : "",
                            .bytes_per_second = conclusion.bytes_per_second,
                            .time_left = left_of(process->time_left)};
-  return is_open(key, alerts_.report(now, key, state, [&] {
-    return alert_about(suspect_of(*process, conclusion), process->identity.job, false);
-  }));
+  log(alerts_.report(now, key, state,
+                     [&] { return alert_about(suspect_of(*process, conclusion), process->identity.job, false); }));
+  return alerts_.knows(key);
 }
 
 // Such as a job that adds workers, or replaces them with ever larger ones. Gives its oldest process.
@@ -100,14 +99,14 @@ const ProcessState* AlertDesk::grows_only_as_job(const JobState& job) const {
   return registry_.at(std::ranges::min(job.members, {}, &ProcessId::start_ticks));
 }
 
-bool AlertDesk::review_job(const std::string& id, Seconds now) {
+void AlertDesk::review_job(const std::string& id, Seconds now) {
   const JobState* job = registry_.job(id);
-  if (job == nullptr) return is_open(id, alerts_.end(now, id, "the job ended"));
+  if (job == nullptr) return log(alerts_.end(now, id, "the job ended", stamped));
   alerts_.reconfigure(registry_.config().alerts);
   const SubjectState state{.growing = grows_only_as_job(*job) != nullptr,
                            .bytes_per_second = job->memory.trend().bytes_per_second,
                            .time_left = left_of(job->time_left)};
-  return is_open(id, alerts_.report(now, id, state, [&] {
+  log(alerts_.report(now, id, state, [&] {
     return alert_about(suspect_of(*job, *registry_.at(std::ranges::min(job->members, {}, &ProcessId::start_ticks))), id,
                        true);
   }));

@@ -19,9 +19,9 @@ class AlertDesk {
  public:
   explicit AlertDesk(Registry& registry);
 
-  // Both return whether an alert is open, and so must be reviewed again.
+  // Whatever has grown must be reviewed until it has ended. Returns whether that goes for this process.
   bool review(ProcessId id, Seconds now);
-  bool review_job(const std::string& id, Seconds now);
+  void review_job(const std::string& id, Seconds now);
 
   // Without a number, the open alerts. With 0, all since the daemon started.
   Result<AlertBatch> read(std::optional<uint64_t> after) const;
@@ -32,12 +32,10 @@ class AlertDesk {
 
  private:
   const ProcessState* grows_only_as_job(const JobState& job) const;
-  bool is_open(const std::string& key, const AlertEvent<v1::Alert>* event);
 
   Registry& registry_;
   uint64_t first_sequence_;
   Alerts<v1::Alert> alerts_;
-  absl::btree_set<std::string> open_;
 };
 
 }  // namespace leakd

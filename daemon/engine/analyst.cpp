@@ -12,7 +12,48 @@ namespace {
 constexpr size_t kMostFindings = 20;
 constexpr size_t kMostPaths = 5;
 
+// The extent of glibc's arenas, whether in use or free.
+std::optional<double> heap_bytes(const Target& target) {
+  constexpr uint64_t kThreadHeapAlignment = 64 << 20;
+  const auto mappings = target.mappings();
+  if (!mappings) return std::nullopt;
+  uint64_t bytes = 0;
+  for (const Mapping& mapping : *mappings) {
+    const bool thread_heap = mapping.path.empty() && mapping.writable && mapping.start % kThreadHeapAlignment == 0;
+    if (thread_heap || mapping.path == "[heap]") bytes += mapping.end - mapping.start;
+  }
+  return static_cast<double>(bytes);
+}
+
 }  // namespace
+
+void Analyst::begin() {
+  began_ = monotonic_now();
+  first_heap_bytes_ = heap_bytes(program_.target);
+}
+
+// Kept blocks split the free space between them into holes that later requests do not fit, so a leak can cost several
+// times its own bytes. Where the blocks are but a sliver of the heap's growth, the holes are the cause, not they.
+void Analyst::add_pinned_holes(CaptureResult& result) {
+  constexpr double kLeastKeptShare = 0.2;
+  if (const auto now = heap_bytes(program_.target); now && first_heap_bytes_) {
+    heap_bytes_per_second_ = (*now - *first_heap_bytes_) / (monotonic_now() - began_).count();
+  }
+  double found = 0;
+  double kept = 0;
+  for (const Finding& finding : result.findings) {
+    found += finding.bytes_per_second;
+    kept += finding.repeated ? finding.bytes_per_second : 0;
+  }
+  const double holes = std::min(heap_bytes_per_second_, result.resident_bytes_per_second) - found;
+  if (!result.resident_keeps_rising || holes <= 0.3 * kept || kept < kLeastKeptShare * (kept + holes)) return;
+  for (Finding& finding : result.findings | std::views::filter(&Finding::repeated)) {
+    finding.bytes_per_second *= 1 + holes / kept;
+    for (Finding::Path& path : finding.paths) path.bytes_per_second *= 1 + holes / kept;
+  }
+  result.notes.push_back(std::format("About {:.0f}% of the growth is free space in the heap between the kept blocks.",
+                                     100 * holes / (kept + holes)));
+}
 
 // A block that is never touched takes addresses, not memory.
 double Analyst::resident_share(StackId stack, const Holding& holding) {
@@ -82,6 +123,7 @@ CaptureResult Analyst::analyse(const Recording& recording) {
   for (const GrowingLine& line : ranking.lines | std::views::take(kMostFindings)) {
     add_finding(line, *recording.evidence, result);
   }
+  add_pinned_holes(result);
   std::ranges::stable_sort(result.findings, std::greater{}, &Finding::bytes_per_second);
   add_notes(recording, result);
   return result;

@@ -13,15 +13,22 @@ class Analyst {
  public:
   explicit Analyst(const Program& program) : program_(program), names_(program) {}
 
+  // Call it when the probes go live.
+  void begin();
+
   CaptureResult analyse(const Recording& recording);
 
  private:
   double resident_share(StackId stack, const Holding& holding);
   void add_finding(const GrowingLine& line, const Evidence& evidence, CaptureResult& result);
+  void add_pinned_holes(CaptureResult& result);
   void add_notes(const Recording& recording, CaptureResult& result) const;
 
   const Program& program_;
   StackNames names_;
+  Seconds began_{};
+  std::optional<double> first_heap_bytes_;
+  double heap_bytes_per_second_ = 0;
   absl::flat_hash_map<StackId, double> resident_shares_;  // as last seen, for when the job has ended
 };
 

@@ -91,10 +91,11 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
   options.count_small_blocks |= options.python_objects;
   if (stop.stop_requested()) return Next::kFinish;
 
-  const auto recorder = Recorder::start(program, tracing_, options);
+  const auto recorder = unless_out_of_threads([&] { return Recorder::start(program, tracing_, options); });
   if (!recorder) return std::unexpected(recorder.error());
   const std::stop_callback on_stop(stop, [&] { (*recorder)->stop(); });
   publish({}, std::nullopt);
+  analyst.begin();
   if (!census) census.emplace(program);
 
   bool add_objects = false;

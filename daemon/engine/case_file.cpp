@@ -18,6 +18,7 @@ constexpr Seconds kStaleAfter{3};
 constexpr Seconds kFirstRecheck{120};
 constexpr Seconds kLongestRecheck{3600};
 constexpr double kRateChange = 2.5;
+constexpr double kLeastCause = 0.1;
 
 // `first` the first time, and then twice as long each time.
 Seconds backed_off(Seconds first, int times, Seconds longest) {
@@ -39,14 +40,8 @@ void CaseFile::add_result(std::shared_ptr<const CaptureResult> result, bool auto
 
 void CaseFile::capture_ended(Seconds now, bool failed, bool speculative) {
   last_capture_end_ = now;
-  // A second look that no longer finds the line growing takes the blame off it.
-  if (accepted_ && !failed && latest_ && latest_->span >= accepted_->capture->span) {
-    const std::string blamed = describe_line(accepted_->causes.front().finding->line());
-    const auto is_blamed = [&](const Finding& finding) { return describe_line(finding.line()) == blamed; };
-    if (std::ranges::none_of(latest_->findings, is_blamed)) accepted_.reset();
-  }
   if (accepted_) {
-    ++confirmations_;
+    confirmations_ += latest_explains() ? 1 : 0;
     fruitless_captures_ = 0;
   } else if (failed) {
     fruitless_captures_ += 4;  // the cause, such as a static program, is not likely to go away soon
@@ -55,9 +50,26 @@ void CaseFile::capture_ended(Seconds now, bool failed, bool speculative) {
   }
 }
 
-void CaseFile::adopt(const Explanation& explanation, pid_t twin) {
+bool CaseFile::adopt(const Explanation& explanation, pid_t twin) {
+  if (own_explanation() != nullptr || fruitless_captures_ > 0) return false;
   accepted_ = explanation;
   twin_ = twin;
+  return true;
+}
+
+void CaseFile::twin_retracted(pid_t twin) {
+  if (twin_ == twin) accepted_.reset();
+}
+
+// A later look, long enough to tell, in which the blamed line is no cause to speak of.
+bool CaseFile::refutes_accepted(const Trend& trend) const {
+  const CaptureResult& accepted = *accepted_->capture;
+  const Seconds long_enough = std::max(2 * accepted.span, trend.step_period.value_or(Seconds()));
+  if (latest_->as_of <= accepted.as_of || latest_->span < long_enough) return false;
+  const std::string blamed = describe_line(accepted_->causes.front().finding->line());
+  return std::ranges::none_of(explain(latest_, trend).causes, [&](const Explanation::Cause& cause) {
+    return cause.share >= kLeastCause && describe_line(cause.finding->line()) == blamed;
+  });
 }
 
 void CaseFile::review(Seconds now, const Trend& trend) {
@@ -72,12 +84,12 @@ void CaseFile::review(Seconds now, const Trend& trend) {
   }
   if (trend.direction != Direction::kGrowing) return;
   if (!growing_since_) growing_since_ = now;
-  has_grown_ = true;
   speculations_ = 0;
 
   if (accepted_ && std::abs(std::log(trend.bytes_per_second / accepted_->bytes_per_second)) > std::log(kRateChange)) {
     accepted_.reset();
   }
+  if (accepted_ && latest_ && refutes_accepted(trend)) accepted_.reset();
   // What grew while growth was only suspected may have been a cache, which has filled since.
   const Seconds fresh_since = *growing_since_ - std::max(kStaleAfter, trend.step_period.value_or(Seconds()));
   if (!latest_ || latest_explains() || (latest_->as_of < fresh_since && !latest_stands_alone_)) return;
@@ -110,7 +122,7 @@ Conclusion CaseFile::conclude(const Trend& trend) const {
 
 bool CaseFile::is_due(Seconds now, bool growing, bool urgent) const {
   const Seconds rested = now - last_capture_end_;
-  if (accepted_) return growing && !twin_ && rested >= backed_off(kFirstRecheck, confirmations_, kLongestRecheck);
+  if (accepted_) return growing && rested >= backed_off(kFirstRecheck, confirmations_, kLongestRecheck);
   if (!growing && speculations_ > 0 && rested < backed_off(kFirstCapture, speculations_, kLongestRest)) return false;
   return fruitless_captures_ == 0 ||
          rested >= backed_off(kFirstRest, 2 * fruitless_captures_ - 1, urgent ? kLongestUrgentRest : kLongestRest);

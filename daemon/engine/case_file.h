@@ -37,19 +37,22 @@ class CaseFile {
   // Takes a capture's result each time that it changes.
   void add_result(std::shared_ptr<const CaptureResult> result, bool automatic);
   void capture_ended(Seconds now, bool failed, bool speculative);
-  void adopt(const Explanation& explanation, pid_t twin);
+  // Refused where captures of the program itself have had their say.
+  bool adopt(const Explanation& explanation, pid_t twin);
+  void twin_retracted(pid_t twin);
 
   // Call it after each change: a line is blamed only for the growth that it was found in.
   void review(Seconds now, const Trend& trend);
 
   Conclusion conclude(const Trend& trend) const;
   const Explanation* own_explanation() const { return accepted_ && !twin_ ? &*accepted_ : nullptr; }
-  bool idle() const { return !suspected_ && !latest_ && !has_grown_; }  // it needs no review until it is suspected
+  bool idle() const { return !suspected_ && !latest_ && !growing_since_; }  // it needs no review until it is suspected
   bool latest_explains() const { return accepted_ && accepted_->capture == latest_; }
 
   std::optional<CapturePlan> next_capture(Seconds now, const Trend& trend, bool urgent) const;
 
  private:
+  bool refutes_accepted(const Trend& trend) const;
   bool is_due(Seconds now, bool growing, bool urgent) const;
 
   std::shared_ptr<const CaptureResult> latest_;
@@ -58,7 +61,6 @@ class CaseFile {
   std::optional<pid_t> twin_;
   std::optional<Seconds> growing_since_;
   bool suspected_ = false;
-  bool has_grown_ = false;
   Seconds last_suspected_{};
   Seconds last_capture_end_{};
   int speculations_ = 0;

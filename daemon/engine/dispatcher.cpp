@@ -14,6 +14,7 @@ namespace {
 
 constexpr double kSpeculativeShareOfSlice = 0.1;
 constexpr Seconds kLeastEvidence{4};
+constexpr Seconds kFairTurn{30};
 
 // Workers of one parent whose commands differ only in numbers, such as a rank, and which grow alike.
 bool are_twins(const ProcessState& one, const ProcessState& other) {
@@ -54,13 +55,17 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   }
 
   spdlog::info("capturing {} (pid {}): {}", printable(process.identity.name), pid, order.reason);
+  auto capture = unless_out_of_threads([&] {
+    return Result<std::shared_ptr<Capture>>(std::make_shared<Capture>(std::move(*target), *tracing_, std::move(order)));
+  });
+  if (!capture) return capture;
   if (!process.captures) process.captures = std::make_unique<CaptureLog>();
-  process.captures->running = std::make_shared<Capture>(std::move(*target), *tracing_, std::move(order));
+  process.captures->running = *capture;
   process.captures->speculative = false;
   process.captures->running_cost = {};
   registry_.activate(process.id);
   ++running_;
-  return process.captures->running;
+  return capture;
 }
 
 void Dispatcher::collect(ProcessState& process, Seconds now) {
@@ -97,44 +102,48 @@ void Dispatcher::finish(ProcessState& process, const Capture::State& state, Seco
   --running_;
 }
 
-void Dispatcher::stop_if_needless(ProcessState& process) const {
+void Dispatcher::stop_if_needless(ProcessState& process, Seconds now) const {
   Capture& capture = *process.captures->running;
   if (!process.covered) capture.stop("the process was excluded");
   if (!capture.automatic()) return;
   if (watch_only()) capture.stop("leakd was set to watch only");
   if (!process.trend().suspected) capture.stop("growth stopped");
-  if (process.case_file.latest_explains() && capture.wait({}).record.duration >= kLeastEvidence) {
-    capture.stop("the line was found");
-  }
+  const Seconds duration = capture.wait({}).record.duration;
+  if (process.case_file.latest_explains() && duration >= kLeastEvidence) capture.stop("the line was found");
+  // A capture that costs little never spends its budget, and could keep its place for half an hour.
+  if (duration > kFairTurn && now - last_kept_waiting_ < Seconds(2)) capture.stop("another process needed its turn");
 }
 
 // A job has one automatic capture at a time, and one serves all identical workers.
-bool Dispatcher::left_to_sibling(ProcessState& process, const JobState& job) {
+Dispatcher::Turn Dispatcher::turn_in_job(ProcessState& process, const JobState& job) {
   bool busy = false;
   for (const ProcessId id : registry_.active()) {
     if (id == process.id || !job.members.contains(id)) continue;
     const ProcessState& sibling = *registry_.at(id);
     const Explanation* found = sibling.case_file.own_explanation();
-    if (found != nullptr && !sibling.capturing() && process.case_file.own_explanation() == nullptr &&
-        are_twins(process, sibling)) {
-      process.case_file.adopt(*found, id.pid);
-      return true;
-    }
+    if (found == nullptr) process.case_file.twin_retracted(id.pid);
+    if (found != nullptr && are_twins(process, sibling) && process.case_file.adopt(*found, id.pid))
+      return Turn::kServed;
     busy |= sibling.capturing() && sibling.captures->running->automatic();
   }
-  return busy;
+  return busy ? Turn::kWait : Turn::kFree;
 }
 
 void Dispatcher::direct(ProcessState& process, Seconds now) {
-  if (process.capturing()) return stop_if_needless(process);
+  if (process.capturing()) return stop_if_needless(process, now);
   JobState* job = registry_.job_of(process);
-  if (job == nullptr || !process.covered || !process.trend().suspected || left_to_sibling(process, *job)) return;
-  if (watch_only() || !tracing_ || running_ >= kMostAutomaticCaptures) return;
+  if (job == nullptr || !process.covered || !process.trend().suspected) return;
+  const Turn turn = turn_in_job(process, *job);
+  if (turn == Turn::kServed || watch_only() || !tracing_) return;
 
   const bool urgent = process.time_left && process.time_left->left < registry_.config().alerts.urgent_within;
   const auto plan = process.case_file.next_capture(now, process.trend(), urgent);
   const Seconds grant = job->budget.grant(now, urgent && plan && !plan->recheck);
   if (!plan || grant <= Seconds::zero()) return;
+  if (turn == Turn::kWait || running_ >= kMostAutomaticCaptures) {
+    if (!plan->speculative && !plan->recheck) last_kept_waiting_ = now;
+    return;
+  }
   const auto started =
       start(process, {.reason = reason_for(*plan, process.trend()),
                       .automatic = true,

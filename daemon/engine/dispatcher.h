@@ -29,14 +29,17 @@ class Dispatcher {
   size_t running() const { return running_; }
 
  private:
+  enum class Turn { kFree, kWait, kServed };
+
   void finish(ProcessState& process, const Capture::State& state, Seconds now);
-  void stop_if_needless(ProcessState& process) const;
-  bool left_to_sibling(ProcessState& process, const JobState& job);
+  void stop_if_needless(ProcessState& process, Seconds now) const;
+  Turn turn_in_job(ProcessState& process, const JobState& job);
 
   Registry& registry_;
   Result<Tracing> tracing_;
   bool never_automatic_;
   size_t running_ = 0;
+  Seconds last_kept_waiting_{};
 };
 
 }  // namespace leakd

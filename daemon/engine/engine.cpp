@@ -44,9 +44,8 @@ void Engine::tick() {
   });
   for (const ProcessId id : active) attend(id, now);
   for (const std::string& id : auto(registry_.active_jobs())) {
-    const JobState* job = registry_.job(id);
-    const bool grows = job != nullptr && job->memory.trend().direction == Direction::kGrowing;
-    if (!alert_desk_.review_job(id, now) && !grows) registry_.settle_job(id);
+    alert_desk_.review_job(id, now);
+    if (registry_.job(id) == nullptr) registry_.settle_job(id);
   }
   ticked_.notify_all();
 }
@@ -57,10 +56,10 @@ void Engine::attend(ProcessId id, Seconds now) {
     dispatcher_.collect(*process, now);
     dispatcher_.direct(*process, now);
   }
-  const bool alerted = alert_desk_.review(id, now);
   // One that has had an alert stays until it ends, so that a relapse is known for what it is.
-  const bool done_with = process == nullptr || (!process->capturing() && (process->ended || process->case_file.idle()));
-  if (!alerted && done_with) registry_.settle(id);
+  if (alert_desk_.review(id, now)) return;
+  if (process == nullptr || (!process->capturing() && (process->ended || process->case_file.idle())))
+    registry_.settle(id);
 }
 
 void Engine::reconfigure(Config config) {

@@ -42,12 +42,9 @@ Candidates without_watch(const CaptureResult& capture, const Trend& trend) {
               : 0};
 }
 
-// The watch has seen the steps repeat, so one of them in the capture is enough.
-Candidates with_rare_steps(const CaptureResult& capture, const Trend& trend) {
-  const double one_step = trend.bytes_per_second * (*trend.step_period / capture.span);
-  const double most = 3 * std::max(one_step, trend.high);
-  return {select(capture, [&](const Finding& finding) { return finding.bytes_per_second <= most; }),
-          std::clamp(capture.resident_bytes_per_second, 0.8 * one_step, most)};
+// The job has teeth as large as this growth, and the capture saw none of them fall.
+bool missed_drop(const CaptureResult& capture, double tooth, double growth) {
+  return tooth > 0.5 * growth && capture.largest_resident_drop < 0.3 * tooth;
 }
 
 Candidates with_even_growth(const CaptureResult& capture, const Trend& trend) {
@@ -61,10 +58,30 @@ Candidates with_even_growth(const CaptureResult& capture, const Trend& trend) {
       std::clamp(capture.resident_bytes_per_second, 0.8 * progress * trend.bytes_per_second, trend.bytes_per_second)};
   // On the flank of a tooth, the leak and the tooth look alike until the capture has seen the drop.
   const double total = total_rate(candidates.findings);
-  const bool may_be_on_tooth = trend.peak_above_floor > 0.5 * total * capture.span.count() &&
-                               capture.largest_resident_drop < 0.3 * trend.peak_above_floor;
+  const bool may_be_on_tooth =
+      missed_drop(capture, std::max(trend.peak_above_floor, trend.given_back), total * capture.span.count());
   candidates.doubtful = total > (may_be_on_tooth ? 1.4 * trend.bytes_per_second : most);
   return candidates;
+}
+
+// The watch has seen the steps repeat, so one of them in the capture is enough.
+Candidates with_rare_steps(const CaptureResult& capture, const Trend& trend) {
+  const double step = trend.bytes_per_second * trend.step_period->count();
+  const bool has_teeth = trend.given_back > 0.5 * step;
+  // The troughs of a sawtooth rise in steps even where the leak under it is even.
+  Candidates even = with_even_growth(capture, trend);
+  if (has_teeth && total_rate(even.findings) > 0.5 * even.expected_rate) return even;
+
+  const double one_step = step / capture.span.count();
+  const double most = 3 * std::max(one_step, trend.high);
+  const auto may_be_step = [&](const Finding& finding) {
+    return finding.bytes_per_second <= most && !(has_teeth && finding.repeated);
+  };
+  // Without the watch's own step in the capture, whatever was allocated once would pass for it.
+  const Seconds capture_began = capture.as_of - 1.5 * capture.span - Seconds(2);
+  const bool missed_step = !trend.next_step || *trend.next_step - *trend.step_period < capture_began;
+  return {select(capture, may_be_step), std::clamp(capture.resident_bytes_per_second, 0.8 * one_step, most),
+          missed_step || missed_drop(capture, trend.given_back, step)};
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ void Registry::identify(ProcessState& process, const Identity& identity, Seconds
   JobState* home = job(identity.job);
   if (home == nullptr) {
     JobState fresh{.memory = TrendTracker(identity.age), .budget = Budget(now, config_.budget, nodes), .nodes = nodes};
+    if (const auto spent = spent_budgets_.extract(identity.job)) fresh.budget = spent.mapped();
     home = &jobs_.emplace(identity.job, std::move(fresh)).first->second;
   }
   if (nodes > home->nodes) home->budget.reconfigure(now, config_.budget, home->nodes = nodes);
@@ -57,7 +58,9 @@ void Registry::leave_job(const ProcessState& process) {
   JobState* home = job(process.identity.job);
   if (home == nullptr) return;
   home->members.erase(process.id);
-  if (home->members.empty()) jobs_.erase(process.identity.job);
+  if (!home->members.empty()) return;
+  spent_budgets_.insert_or_assign(process.identity.job, home->budget);
+  jobs_.erase(process.identity.job);
 }
 
 void Registry::retire(ProcessState& process) {
@@ -122,9 +125,6 @@ void Registry::observe(JobState& job, const JobSample& sample, Seconds now) {
 void Registry::poll(Seconds now) {
   const Poll changes = watcher_.poll(now);
   for (const ProcessId id : changes.started) admit(id, now);
-  for (const ProcessId id : changes.ended) {
-    if (ProcessState* process = at(id); process != nullptr && !process->ended) retire(*process);
-  }
   for (const ProcessId id : changes.replaced) {
     ProcessState& process = admit(id, now);
     identify(process, *watcher_.identity(id), now);
@@ -132,6 +132,11 @@ void Registry::poll(Seconds now) {
     process.address_space.reset();
     process.case_file = {};
   }
+  for (const ProcessId id : changes.ended) {
+    if (ProcessState* process = at(id); process != nullptr && !process->ended) retire(*process);
+  }
+  absl::erase_if(spent_budgets_,
+                 [&](const auto& entry) { return entry.second.available(now) >= config_.budget.burst; });
   for (const JobSample& sample : changes.jobs) {
     if (JobState* known = job(sample.job)) observe(*known, sample, now);
   }
@@ -141,6 +146,7 @@ void Registry::poll(Seconds now) {
 void Registry::reconfigure(Seconds now, Config config) {
   config_ = std::move(config);
   for (JobState& known : jobs_ | std::views::values) known.budget.reconfigure(now, config_.budget, known.nodes);
+  for (Budget& budget : spent_budgets_ | std::views::values) budget.reconfigure(now, config_.budget);
   for (ProcessState& process : processes_ | std::views::values) {
     if (process.ended || process.covered == config_.covers(process.identity)) continue;
     process.covered = !process.covered;

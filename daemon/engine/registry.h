@@ -54,6 +54,8 @@ class Registry {
   Config config_;
   absl::node_hash_map<ProcessId, ProcessState> processes_;
   absl::node_hash_map<std::string, JobState> jobs_;
+  // Of jobs with no process left, until they have refilled: a service that restarts is still the same job.
+  absl::flat_hash_map<std::string, Budget> spent_budgets_;
   absl::flat_hash_map<pid_t, ProcessId> latest_by_pid_;
   absl::btree_set<ProcessId> active_;
   absl::btree_set<std::string> active_jobs_;

@@ -11,7 +11,7 @@ namespace {
 constexpr double kFirstInterval = 32 << 10;
 constexpr double kLeastChance = 1e-6;
 constexpr double kShareOfWallTime = 0.003;
-constexpr double kShareOfTrapTime = 0.015;
+constexpr double kShareOfTrapTime = 0.008;
 constexpr double kFavouredShareOfTrapTime = 0.06;
 constexpr Seconds kBurstMemory{0.5};
 constexpr double kEnoughLiveSamples = 2048;  // in one class: the error is then about 2%

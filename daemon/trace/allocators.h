@@ -29,6 +29,7 @@ inline constexpr auto kAllocators = std::to_array<AllocatorRow>({
     {kGlibc, "valloc", {.role = ROLE_ALLOCATE, .size_argument = 1}},
     {kGlibc, "pvalloc", {.role = ROLE_ALLOCATE, .size_argument = 1}},
     {kGlibc, "free", {.role = ROLE_FREE, .pointer_argument = 1}},
+    {kGlibc, "fork", {.role = ROLE_FORK}},
     {kLoader, kLoader, {.role = ROLE_CODE_CHANGE}},
 });
 

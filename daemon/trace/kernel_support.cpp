@@ -37,8 +37,10 @@ bool supports(ProbeMethod method) {
   return failure_for(getpid()) == EBADF && failure_for(-1) == EINVAL;
 }
 
-// Called from anywhere but the kernel's trampoline, the system call ends the process with SIGILL.
-bool uretprobe_call_reaches_kernel(bool filtered) {
+enum class Answer { kFromKernel, kNoSuchCall, kRefused };
+
+// Called from anywhere but the kernel's trampoline, the system call ends the process with SIGILL, or fails with ENXIO.
+Answer try_uretprobe_call(bool filtered) {
   constexpr int kUretprobeCall = 335;
   const pid_t child = _Fork();
   if (child == 0) {
@@ -49,12 +51,21 @@ bool uretprobe_call_reaches_kernel(bool filtered) {
     const sock_fprog filter{rules.size(), rules.data()};
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    if (filtered && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) _exit(0);
-    // ENOSYS means that there is no such call. Any other answer is from a filter, or from a later kernel's check.
-    _exit(syscall(kUretprobeCall) != 0 && errno == (filtered ? EPERM : ENOSYS) ? 0 : 1);
+    if (filtered && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) _exit(EPERM);
+    _exit(syscall(kUretprobeCall) == 0 ? 0 : errno);
   }
   int status = 0;
-  return child > 0 && waitpid(child, &status, 0) == child ? status != 0 : !filtered;
+  if (child < 0 || waitpid(child, &status, 0) != child) return Answer::kRefused;
+  if (WIFSIGNALED(status)) return WTERMSIG(status) == SIGILL ? Answer::kFromKernel : Answer::kRefused;
+  if (WEXITSTATUS(status) == ENXIO) return Answer::kFromKernel;
+  return WEXITSTATUS(status) == ENOSYS ? Answer::kNoSuchCall : Answer::kRefused;
+}
+
+bool return_probes_pass_seccomp() {
+  // Under a filter of leakd's own, ENOSYS may be the filter's word and not the kernel's.
+  static const bool passes = try_uretprobe_call(true) == Answer::kFromKernel ||
+                             (prctl(PR_GET_SECCOMP) == 0 && try_uretprobe_call(false) == Answer::kNoSuchCall);
+  return passes;
 }
 
 }  // namespace
@@ -82,9 +93,21 @@ Result<ProbeMethod> find_probe_method(std::optional<ProbeMethod> wanted) {
               name_of(*wanted));
 }
 
-bool return_probes_pass_seccomp() {
-  static const bool passes = !uretprobe_call_reaches_kernel(false) || uretprobe_call_reaches_kernel(true);
-  return passes;
+Result<> check_return_probes_are_safe(const Target& target) {
+  if (target.status_field("Seccomp").value_or("0") != "0" && !return_probes_pass_seccomp()) {
+    return fail(Failure::kUnsupported,
+                "process {} has a seccomp filter, which this kernel may let kill it at a return probe; "
+                "update the kernel to 6.12.14, 6.13.3 or later",
+                target.pid());
+  }
+  // The fix cannot be tried without the hardware, but it is older than sessions.
+  if (target.status_field("x86_Thread_features").value_or("").contains("shstk") && !supports(ProbeMethod::kSession)) {
+    return fail(
+        Failure::kUnsupported,
+        "process {} has a shadow stack, which a return probe may break on this kernel; update it to 6.13 or later",
+        target.pid());
+  }
+  return {};
 }
 
 }  // namespace leakd

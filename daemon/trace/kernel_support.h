@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "common/result.h"
+#include "daemon/target/target.h"
 #include "daemon/trace/uprobe_links.h"
 
 namespace leakd {
@@ -10,8 +11,7 @@ namespace leakd {
 // Tries the kernel's features. An error says why nothing can be probed, or why `wanted` cannot.
 Result<ProbeMethod> find_probe_method(std::optional<ProbeMethod> wanted);
 
-// Some kernels from 6.11 to 6.13 run a return probe through a system call that seccomp filters then punish, which
-// kills the job. Tried once, in a child.
-bool return_probes_pass_seccomp();
+// On some kernels a return probe kills a job that has a seccomp filter (6.11 to 6.13) or a shadow stack (6.6 to 6.10).
+Result<> check_return_probes_are_safe(const Target& target);
 
 }  // namespace leakd

@@ -24,6 +24,7 @@ struct LinkRequest {
   bool at_return;
   std::vector<uint64_t> offsets;
   std::vector<uint64_t> cookies;
+  std::vector<uint64_t> idle_cookies;
 };
 
 // All that the child needs, made beforehand: it is forked from many threads, and so may not allocate.
@@ -58,6 +59,7 @@ Result<Orders> write_orders(pid_t target, const ProbePlan& plan, ProbeMethod met
         if (request->at_return && (method == ProbeMethod::kSession || spec.role != ROLE_ALLOCATE)) continue;
         request->offsets.push_back(offset);
         request->cookies.push_back(std::bit_cast<uint64_t>(spec));
+        request->idle_cookies.push_back(std::bit_cast<uint64_t>(probe_spec{.role = ROLE_NONE}));
       }
     }
     orders.requests.push_back(std::move(entries));
@@ -68,7 +70,7 @@ Result<Orders> write_orders(pid_t target, const ProbePlan& plan, ProbeMethod met
 
 // Returns 0 or an errno. The links stay open until the process ends.
 int place_probes(const Orders& orders) {
-  for (const auto& [program, path, at_return, offsets, cookies] : orders.requests) {
+  for (const auto& [program, path, at_return, offsets, cookies, idle_cookies] : orders.requests) {
     if (orders.method != ProbeMethod::kPerf) {
       if (link_many(orders.method, program, orders.target, path.c_str(), offsets, cookies, at_return) < 0) return errno;
       continue;
@@ -77,6 +79,17 @@ int place_probes(const Orders& orders) {
       if (link_one(orders.event_type, program, orders.target, path.c_str(), offset, cookie, at_return) < 0)
         return errno;
     }
+  }
+  return 0;
+}
+
+// When any link closes, the kernel takes its breakpoints out of every process that no other link wants them in.
+int clear_inherited_probes(const Orders& orders) {
+  for (const LinkRequest& request : orders.requests) {
+    if (request.at_return) continue;
+    const Fd idle_link(link_many(orders.method, request.program, orders.target, request.path.c_str(), request.offsets,
+                                 request.idle_cookies, false));
+    if (!idle_link) return errno;
   }
   return 0;
 }
@@ -123,7 +136,8 @@ Result<std::unique_ptr<LinkHolder>> LinkHolder::attach(pid_t target, const Probe
                                                        Programs programs) {
   auto orders = write_orders(target, plan, method, programs);
   if (!orders) return std::unexpected(orders.error());
-  return start({orders->keep_open, [&] { return place_probes(*orders); }},
+  return start({orders->keep_open, [&] { return place_probes(*orders); },
+                [&](uint32_t, uint64_t) { return method == ProbeMethod::kPerf ? 0 : clear_inherited_probes(*orders); }},
                std::format("cannot place probes in process {}", target));
 }
 

@@ -34,7 +34,8 @@ class LinkHolder {
   // Returns once the child has set up, with the longest lease running. If it could not, the error starts with `what`.
   static Result<std::unique_ptr<LinkHolder>> start(Work work, std::string_view what);
 
-  // Returns once every probe is in place, with the longest lease running.
+  // Returns once every probe is in place, with the longest lease running. Any order clears forked children of the
+  // breakpoints that they inherited; with perf links, the kernel does so at their first hit.
   static Result<std::unique_ptr<LinkHolder>> attach(pid_t target, const ProbePlan& plan, ProbeMethod method,
                                                     Programs programs);
 

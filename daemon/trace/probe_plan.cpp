@@ -1,7 +1,6 @@
 #include "daemon/trace/probe_plan.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "daemon/trace/allocators.h"
 #include "daemon/trace/probe_site.h"
@@ -18,26 +17,23 @@ void add_probe(ProbePlan& plan, const ElfFile& file, ElfFile::Symbol function, p
   if (const auto offset = file.file_offset(function.address + site.offset)) plan[file.fd()].emplace(*offset, spec);
 }
 
-Error explain_no_glibc(pid_t pid, const ModuleTable& modules, const Layout& layout) {
-  const auto loaded = layout.loaded();
-  const auto any = [&](auto is) {
-    return std::ranges::any_of(loaded, [&](const Layout::Loaded& one) { return is(modules.at(one.module).elf); });
-  };
+Error explain_no_glibc(const Target& target, const ModuleTable& modules) {
+  const auto program = open_file("exe", O_RDONLY, target.proc_directory()).and_then(ElfFile::open);
   const auto problems = modules.problems();
   std::string why = "does not use glibc's allocator, the only one that leakd can probe; build it against glibc";
-  if (any(std::not_fn(&ElfFile::is_x86_64))) {
+  if (program && !program->is_x86_64()) {
     why = "is a 32-bit program, and leakd probes only x86-64; build it for 64 bits";
   } else if (!problems.empty()) {
     why = "has no C library that leakd can read: " + problems.front();
-  } else if (!any(std::mem_fn(&ElfFile::has_interpreter))) {
+  } else if (program && !program->has_interpreter()) {
     why = "is statically linked, so it has no shared allocator to probe; link it dynamically with glibc";
   }
-  return {Failure::kUnsupported, std::format("process {} {}", pid, why)};
+  return {Failure::kUnsupported, std::format("process {} {}", target.pid(), why)};
 }
 
 }  // namespace
 
-Result<ProbePlan> plan_probes(pid_t pid, const ModuleTable& modules, const Layout& layout) {
+Result<ProbePlan> plan_probes(const Target& target, const ModuleTable& modules, const Layout& layout) {
   ProbePlan plan;
   bool has_glibc = false;
   for (const auto& loaded : layout.loaded()) {
@@ -55,7 +51,7 @@ Result<ProbePlan> plan_probes(pid_t pid, const ModuleTable& modules, const Layou
                       module.path));
     }
   }
-  if (!has_glibc) return std::unexpected(explain_no_glibc(pid, modules, layout));
+  if (!has_glibc) return std::unexpected(explain_no_glibc(target, modules));
   return plan;
 }
 

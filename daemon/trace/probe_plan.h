@@ -14,6 +14,6 @@ namespace leakd {
 using ProbePlan = std::map<int, std::map<uint64_t, probe_spec>>;
 
 // The rows of the allocator table that a process has. Allocators that leakd cannot follow are noted in `modules`.
-Result<ProbePlan> plan_probes(pid_t pid, const ModuleTable& modules, const Layout& layout);
+Result<ProbePlan> plan_probes(const Target& target, const ModuleTable& modules, const Layout& layout);
 
 }  // namespace leakd

@@ -111,6 +111,7 @@ probe_counters Probes::counters() const {
   for (const probe_counters& one : by_cpu) {
     sum.hits += one.hits;
     sum.stepped_hits += one.stepped_hits;
+    sum.forks += one.forks;
     sum.lost_allocations += one.lost_allocations;
     sum.lost_frees += one.lost_frees;
     for (auto [total, bytes] : std::views::zip(sum.unsampled_net_bytes, one.unsampled_net_bytes)) total += bytes;

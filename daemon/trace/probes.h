@@ -25,6 +25,7 @@ class Probes {
 
   void arm();
   bool renew(Seconds lease) { return holder_->renew(lease); }
+  void clear_children() { holder_->order(0, 0); }
   // The counters and the ring stay readable.
   void detach();
 

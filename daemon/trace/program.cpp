@@ -8,15 +8,10 @@ Result<std::unique_ptr<Program>> Program::open(const Target& process, bool read_
   const pid_t pid = process.pid();
   auto target = process.reopen();
   if (!target) return std::unexpected(target.error());
-  if (target->status_field("Seccomp").value_or("0") != "0" && !return_probes_pass_seccomp()) {
-    return fail(Failure::kUnsupported,
-                "process {} has a seccomp filter, which this kernel would let kill it at a return probe; "
-                "update the kernel to 6.12.14, 6.13.3 or later",
-                pid);
-  }
+  if (const auto safe = check_return_probes_are_safe(*target); !safe) return std::unexpected(safe.error());
   auto program = std::make_unique<Program>(std::move(*target));
   const Layout layout = program->modules.scan(program->target);
-  auto plan = plan_probes(pid, program->modules, layout);
+  auto plan = plan_probes(program->target, program->modules, layout);
   if (!program->target.image_alive()) return fail(Failure::kNotFound, "process {} has ended", pid);
   if (!plan) return std::unexpected(plan.error());
   program->plan = std::move(*plan);

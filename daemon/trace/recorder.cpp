@@ -12,6 +12,7 @@ namespace {
 constexpr Seconds kTick{0.04};
 constexpr Seconds kEvidenceEvery{0.5};
 constexpr Seconds kShortestLease{1};
+constexpr Seconds kLongestFork{1};
 // While a watchpoint is on, the processor's block copies run slowly. This is the share of a job's time allowed for it.
 constexpr double kSlowCopyShare = 0.25;
 
@@ -82,7 +83,9 @@ void Recorder::run(const std::stop_token& stop) {
     ending = take_stock(stop);
   }
   take_probes_off();
+  update_effort(probes_->counters(), effort_.elapsed);  // the job went on trapping while they came off
   const std::scoped_lock lock(mutex_);
+  published_.effort = effort_;
   published_.ending = ending;
   ended_.notify_all();
 }
@@ -153,6 +156,19 @@ void Recorder::steer(Seconds now, Seconds interval, Seconds trap_time) {
   }
 }
 
+// A child traps on inherited breakpoints unseen and unpaid for. The probe on fork() fires before the child exists,
+// and a large process forks slowly, so they are cleared once more a while after the last.
+void Recorder::spare_children(uint64_t forks, Seconds now) {
+  if (std::exchange(forks_, forks) != forks) {
+    clear_children_until_ = now + kLongestFork;
+    clear_children_at_ = std::min(clear_children_at_, std::max(now + kTick, children_cleared_ + kLongestFork));
+  }
+  if (now < clear_children_at_) return;
+  probes_->clear_children();
+  children_cleared_ = now;
+  clear_children_at_ = now < clear_children_until_ ? now + kLongestFork : Seconds::max();
+}
+
 std::shared_ptr<const Evidence> Recorder::gather_evidence(Seconds now) const {
   auto evidence = std::make_shared<Evidence>(timeline_.evidence(ledger_, now));
   if (objects_) add_object_evidence(*evidence, *objects_->growth(), objects_->objects(), waiting_.recycled());
@@ -193,6 +209,7 @@ std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
     }
     steer(readings.time, interval, trap_time);
     if (objects_) objects_->tend(readings.time);
+    if (!ending) spare_children(counters.forks, readings.time);
   }
 
   const std::scoped_lock lock(mutex_);

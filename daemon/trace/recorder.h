@@ -86,6 +86,7 @@ class Recorder {
   void steer(Seconds now, Seconds interval, Seconds trap_time);
   std::shared_ptr<const Evidence> gather_evidence(Seconds now) const;
   void take_probes_off();
+  void spare_children(uint64_t forks, Seconds now);
   Seconds elapsed() const;
 
   Program& program_;
@@ -106,6 +107,10 @@ class Recorder {
   Seconds evidence_time_{};
   double stack_bytes_ = 0;
   uint64_t lost_frees_ = 0;
+  uint64_t forks_ = 0;
+  Seconds children_cleared_ = Seconds::min();
+  Seconds clear_children_at_ = Seconds::max();
+  Seconds clear_children_until_{};
 
   mutable std::mutex mutex_;
   mutable std::condition_variable ended_;

@@ -167,3 +167,31 @@ def test_probes_come_off_when_the_client_is_killed(daemon, start_workload):
     with daemon.start_capture(job.pid, "--duration", "1h"):
         assert libc_code(job.pid) != unprobed
     wait_for("the probes to come off", lambda: libc_code(job.pid) == unprobed)
+
+
+@pytest.mark.parametrize("method", ["session", "multi"])
+def test_a_child_forked_during_a_capture_is_cleared_of_probes(start_daemon, start_workload, method):
+    daemon = start_daemon("--watch-only", "--probe-method", method)
+    if daemon.status()["probe_method"] != method:
+        pytest.skip(f"this kernel lacks {method} links")
+    job = start_workload("fork_on_cue.c")
+    job.expect("ready")
+    unprobed = libc_code(job.pid)
+    with daemon.start_capture(job.pid, "--duration", "1h") as capture:
+        for _ in range(2):
+            job.send()
+            child = int(job.stdout.next())
+            wait_for("the child's probes to come off", lambda child=child: libc_code(child) == unprobed)
+        assert libc_code(job.pid) != unprobed
+        assert not capture.interrupt()["incomplete"]
+
+
+def test_a_recycled_pid_is_a_new_process(daemon, start, start_workload, workloads):
+    job = start_workload("steady_leak.c")
+    job.expect("ready")
+    assert_blames_marked_line(daemon.capture(job.pid, "--duration", "4s"), "steady_leak.c")
+    job.kill()
+    start(workloads.compiled("take_pid.c"), job.pid).expect("ready")
+    report = daemon.report(job.pid)
+    assert report["process"]["name"] == "take_pid"
+    assert (report["findings"], report["captures"], report["process"]["ended"]) == ([], [], False)

@@ -98,7 +98,20 @@ TEST_F(Case, AcceptsOneStepOnlyWhereTheWatchHasSeenSteps) {
   EXPECT_EQ(after(one_step, growing()).verdict, Verdict::kGrowing);
   Trend stairs = growing();
   stairs.step_period = 20s;
+  stairs.next_step = 62s;
+  EXPECT_EQ(at(61s, stairs).verdict, Verdict::kGrowing) << "the last step was before the capture";
+  stairs.next_step = 77s;
   EXPECT_EQ(blamed(at(61s, stairs)), 7);
+}
+
+TEST_F(Case, TakesNoFlankOfAToothForAStep) {
+  Trend trend = growing();
+  trend.step_period = 20s;
+  trend.next_step = 77s;
+  trend.given_back = 80 * kRate;
+  EXPECT_EQ(after(result_at(60s, {line_growing(3, 4 * kRate)}, 5 * kRate), trend).verdict, Verdict::kGrowing);
+  EXPECT_EQ(after(result_at(61s, {line_growing(3, 4 * kRate, false)}, 5 * kRate), trend).verdict, Verdict::kGrowing);
+  EXPECT_EQ(blamed(after(result_at(62s, {line_growing(3, 4 * kRate), line_growing(7, kRate)}, 5 * kRate), trend)), 7);
 }
 
 TEST_F(Case, DoesNotBlameWhatGrewBeforeGrowthWasCertain) {
@@ -118,7 +131,19 @@ TEST_F(Case, ChecksAnAcceptedLineAgain) {
   after(result_at(30s, {line_growing(7, kRate)}), growing());
   EXPECT_FALSE(file_.next_capture(60s, growing(), true));
   EXPECT_TRUE(file_.next_capture(200s, growing(), false));
-  EXPECT_EQ(after(result_at(210s, {}), growing()).verdict, Verdict::kGrowing);
+  CaptureResult longer = result_at(230s, {line_growing(7, 0.02 * kRate)});
+  longer.span = 20s;
+  EXPECT_EQ(after(longer, growing()).verdict, Verdict::kGrowing);
+}
+
+TEST_F(Case, KeepsATwinsLineOnlyWhileTheTwinDoes) {
+  ASSERT_TRUE(
+      file_.adopt(explain(std::make_shared<CaptureResult>(result_at(30s, {line_growing(7, kRate)})), growing()), 41));
+  EXPECT_EQ(at(31s, growing()).twin, 41);
+  file_.twin_retracted(42);
+  EXPECT_EQ(blamed(at(32s, growing())), 7);
+  file_.twin_retracted(41);
+  EXPECT_EQ(at(33s, growing()).verdict, Verdict::kGrowing);
 }
 
 TEST_F(Case, RestsLongerAfterEachFruitlessCaptureUnlessUrgent) {
