@@ -4,7 +4,9 @@ target_include_directories(leakd_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_include_directories(leakd_options SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(leakd_options INTERFACE LEAKD_VERSION="${PROJECT_VERSION}")
 # Debian's Abseil includes <ciso646>, which GCC 16 answers with a #warning.
-target_compile_options(leakd_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-cpp)
+# GCC takes the sources of a unity build for headers, where file-local types in members would be a mistake.
+target_compile_options(leakd_options INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-cpp -Wno-subobject-linkage)
 # The programs must run where GCC 16 is not installed.
 target_link_options(leakd_options INTERFACE -static-libstdc++ -static-libgcc LINKER:--as-needed)
 
@@ -20,6 +22,7 @@ function(leakd_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINKS")
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE leakd_options GTest::gmock_main ${arg_LINKS})
+  target_compile_options(${name}_test PRIVATE -O0) # optimising them takes longer than running them
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()

@@ -8,7 +8,7 @@
 namespace leakd {
 namespace {
 
-constexpr Seconds kProgressEvery{0.1};
+constexpr Seconds kTellClientEvery{0.1};
 constexpr Seconds kLongestWaitForAnalysis{30};
 constexpr size_t kMostSuspects = 100;
 
@@ -96,7 +96,7 @@ void Engine::await_capture(std::unique_lock<std::mutex>& lock, ProcessId id) {
   const std::shared_ptr<Capture> capture = registry_.at(id)->captures->running;
   lock.unlock();
   const Seconds deadline = monotonic_now() + kLongestWaitForAnalysis;
-  while (!capture->wait(kProgressEvery).done && monotonic_now() < deadline) continue;
+  while (!capture->wait(kTellClientEvery).done && monotonic_now() < deadline) continue;
   lock.lock();
 }
 
@@ -117,7 +117,7 @@ Result<v1::Report> Engine::report(pid_t pid) {
     // A client that has just cancelled its capture asks next, perhaps before the cancellation has been noticed.
     const std::shared_ptr<Capture> capture = (*process)->captures->running;
     lock.unlock();
-    capture->wait(3 * kProgressEvery);
+    capture->wait(3 * kTellClientEvery);
     lock.lock();
     if (capture->stopping() && registry_.at(id) != nullptr && registry_.at(id)->capturing()) await_capture(lock, id);
   }
@@ -142,7 +142,7 @@ Result<v1::Report> Engine::capture(pid_t pid, const RecordingOptions& options,
   lock.unlock();
 
   Capture::State state;
-  while (!(state = (*capture)->wait(state.live ? kProgressEvery : kProgressEvery / 10)).done) {
+  while (!(state = (*capture)->wait(state.live ? kTellClientEvery : kTellClientEvery / 10)).done) {
     const auto update = state.live ? std::optional(progress_of(state.record, options.duration)) : std::nullopt;
     if (!progress(update)) (*capture)->stop("it was cancelled");
   }

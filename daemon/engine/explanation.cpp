@@ -9,6 +9,8 @@ namespace {
 constexpr double kLeastLeakShare = 0.2;
 constexpr double kLeastExplained = 0.6;
 constexpr double kLeastListedShare = 0.01;
+constexpr double kCheapShare = 0.02;
+constexpr Seconds kTimeToGiveBack{10};  // for what only passes for a step
 
 using Findings = std::vector<const Finding*>;
 
@@ -60,28 +62,33 @@ Candidates with_even_growth(const CaptureResult& capture, const Trend& trend) {
   const double total = total_rate(candidates.findings);
   const bool may_be_on_tooth =
       missed_drop(capture, std::max(trend.peak_above_floor, trend.given_back), total * capture.span.count());
-  candidates.doubtful = total > (may_be_on_tooth ? 1.4 * trend.bytes_per_second : most);
+  const bool has_rival =
+      candidates.findings.size() > 1 && candidates.findings[1]->bytes_per_second > 0.4 * trend.bytes_per_second;
+  candidates.doubtful = total > (may_be_on_tooth || has_rival ? 1.4 * trend.bytes_per_second : most);
   return candidates;
 }
 
 // The watch has seen the steps repeat, so one of them in the capture is enough.
 Candidates with_rare_steps(const CaptureResult& capture, const Trend& trend) {
-  const double step = trend.bytes_per_second * trend.step_period->count();
-  const bool has_teeth = trend.given_back > 0.5 * step;
   // The troughs of a sawtooth rise in steps even where the leak under it is even.
   Candidates even = with_even_growth(capture, trend);
-  if (has_teeth && total_rate(even.findings) > 0.5 * even.expected_rate) return even;
+  if (total_rate(even.findings) > 0.5 * trend.bytes_per_second) return even;
 
+  const Seconds period = *trend.step_period;
+  const double step = trend.bytes_per_second * period.count();
   const double one_step = step / capture.span.count();
   const double most = 3 * std::max(one_step, trend.high);
+  // What rises all through part of a period may be a tooth, which resident memory need not show: it can lie in holes
+  // that the last one left.
   const auto may_be_step = [&](const Finding& finding) {
-    return finding.bytes_per_second <= most && !(has_teeth && finding.repeated);
+    return finding.bytes_per_second <= most && (!finding.repeated || capture.span >= period);
   };
   // Without the watch's own step in the capture, whatever was allocated once would pass for it.
   const Seconds capture_began = capture.as_of - 1.5 * capture.span - Seconds(2);
-  const bool missed_step = !trend.next_step || *trend.next_step - *trend.step_period < capture_began;
+  const bool missed_step = !trend.next_step || *trend.next_step - period < capture_began;
+  const bool worth_waiting = capture.cost_share < kCheapShare && capture.span < std::min(period / 2, kTimeToGiveBack);
   return {select(capture, may_be_step), std::clamp(capture.resident_bytes_per_second, 0.8 * one_step, most),
-          missed_step || missed_drop(capture, trend.given_back, step)};
+          missed_step || worth_waiting || missed_drop(capture, trend.given_back, step)};
 }
 
 }  // namespace

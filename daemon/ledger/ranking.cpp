@@ -147,7 +147,8 @@ std::optional<GrowingLine> judge(std::span<const Path* const> paths, Seconds spa
   const Floors floors(net);
   const double growth = std::min(floors.rise(), live_rise + 2 * own_noise);
   if (line.stacks.empty() || live_rise < kStandardErrors * own_noise ||
-      growth < std::max(kLeastGrowthBytes, kStandardErrors * noise) || !floors.holds(2 * noise) || !troughs_bear_out(live, growth)) {
+      growth < std::max(kLeastGrowthBytes, kStandardErrors * noise) || !floors.holds(2 * noise) ||
+      !troughs_bear_out(live, growth)) {
     return std::nullopt;
   }
   line.bytes_per_second = growth / span.count();

@@ -11,7 +11,7 @@
 namespace leakd {
 namespace {
 
-using Frame = std::unique_ptr<Dwarf_Frame, decltype([](Dwarf_Frame* frame) { std::free(frame); })>;
+using DwarfFrame = std::unique_ptr<Dwarf_Frame, decltype([](Dwarf_Frame* frame) { std::free(frame); })>;
 
 // Without section headers the tables are found as the C++ runtime finds them: the index points to the entries.
 std::vector<ElfFile::Section> exception_tables_by_segment(const ElfFile& elf) {
@@ -88,7 +88,7 @@ class CallFrameTable::Tables {
   }
 
   FrameRules rules_at(uint64_t address) {
-    Frame frame = frame_at(exception_table_.get(), address);
+    DwarfFrame frame = frame_at(exception_table_.get(), address);
     if (!frame) frame = frame_at(debug_table(), address);
     if (frame) return translate(frame.get());
     // The loader's first instructions, which run the constructors of libraries, have no rules.
@@ -99,9 +99,9 @@ class CallFrameTable::Tables {
   }
 
  private:
-  static Frame frame_at(Dwarf_CFI* table, uint64_t address) {
+  static DwarfFrame frame_at(Dwarf_CFI* table, uint64_t address) {
     Dwarf_Frame* frame = nullptr;
-    return Frame(table != nullptr && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : nullptr);
+    return DwarfFrame(table != nullptr && dwarf_cfi_addrframe(table, address, &frame) == 0 ? frame : nullptr);
   }
 
   std::optional<SectionCopy> copy(std::span<const ElfFile::Section> sections) const {

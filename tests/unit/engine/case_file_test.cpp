@@ -94,11 +94,12 @@ TEST_F(Case, WaitsForTheDropOfAToothThatRisesLikeTheLeak) {
 }
 
 TEST_F(Case, AcceptsOneStepOnlyWhereTheWatchHasSeenSteps) {
-  const auto one_step = result_at(60s, {line_growing(7, 20 * kRate / 6, false)}, 20 * kRate / 6);
+  CaptureResult one_step = result_at(60s, {line_growing(7, 2 * kRate, false)}, 2 * kRate);
+  one_step.span = 10s;
   EXPECT_EQ(after(one_step, growing()).verdict, Verdict::kGrowing);
   Trend stairs = growing();
   stairs.step_period = 20s;
-  stairs.next_step = 62s;
+  stairs.next_step = 61s;
   EXPECT_EQ(at(61s, stairs).verdict, Verdict::kGrowing) << "the last step was before the capture";
   stairs.next_step = 77s;
   EXPECT_EQ(blamed(at(61s, stairs)), 7);
@@ -112,6 +113,16 @@ TEST_F(Case, TakesNoFlankOfAToothForAStep) {
   EXPECT_EQ(after(result_at(60s, {line_growing(3, 4 * kRate)}, 5 * kRate), trend).verdict, Verdict::kGrowing);
   EXPECT_EQ(after(result_at(61s, {line_growing(3, 4 * kRate, false)}, 5 * kRate), trend).verdict, Verdict::kGrowing);
   EXPECT_EQ(blamed(after(result_at(62s, {line_growing(3, 4 * kRate), line_growing(7, kRate)}, 5 * kRate), trend)), 7);
+}
+
+TEST_F(Case, BlamesNoToothThatLiesInHolesOfTheHeap) {
+  Trend stairs = growing();
+  stairs.step_period = 8s;
+  stairs.next_step = 66s;
+  EXPECT_EQ(after(result_at(60s, {line_growing(3, 3.5 * kRate)}), stairs).verdict, Verdict::kGrowing);
+  EXPECT_EQ(after(result_at(61s, {line_growing(3, 1.3 * kRate), line_growing(7, kRate)}), stairs).verdict,
+            Verdict::kGrowing);
+  EXPECT_EQ(blamed(after(result_at(62s, {line_growing(3, 3.5 * kRate), line_growing(7, kRate)}), stairs)), 7);
 }
 
 TEST_F(Case, DoesNotBlameWhatGrewBeforeGrowthWasCertain) {
