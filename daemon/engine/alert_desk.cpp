@@ -81,8 +81,7 @@ bool AlertDesk::review(ProcessId id, Seconds now) {
                            .line = line != nullptr ? describe_line(*line) : "",
                            .bytes_per_second = conclusion.bytes_per_second,
                            .time_left = left_of(process->time_left)};
-  log(alerts_.report(now, key, state,
-                     [&] { return alert_about(suspect_of(*process, conclusion), process->identity.job, false); }));
+  log(alerts_.report(now, key, state, [&] { return alert_about(suspect_of(*process), process->identity.job, false); }));
   return alerts_.knows(key);
 }
 
@@ -125,7 +124,7 @@ std::vector<v1::Suspect> AlertDesk::suspects() const {
     const ProcessState* process = registry_.at(id);
     if (process == nullptr || process->ended) continue;
     const Conclusion conclusion = process->case_file.conclude(process->trend());
-    if (conclusion.verdict >= Verdict::kGrowing) suspects.push_back(suspect_of(*process, conclusion));
+    if (conclusion.verdict >= Verdict::kGrowing) suspects.push_back(suspect_of(*process));
   }
   for (const std::string& id : registry_.active_jobs()) {
     const JobState* job = registry_.job(id);

@@ -213,7 +213,8 @@ v1::Report report_on(const ProcessState& process, Registry& registry, const std:
   return report;
 }
 
-v1::Suspect suspect_of(const ProcessState& process, const Conclusion& conclusion) {
+v1::Suspect suspect_of(const ProcessState& process) {
+  const Conclusion conclusion = process.case_file.conclude(process.trend());
   v1::Suspect suspect;
   fill(*suspect.mutable_process(), process);
   suspect.set_verdict(to_message(conclusion.verdict));

@@ -8,7 +8,7 @@ namespace leakd {
 // `tracing_problem` says why nothing can be captured, if so.
 v1::Report report_on(const ProcessState& process, Registry& registry, const std::string& tracing_problem);
 
-v1::Suspect suspect_of(const ProcessState& process, const Conclusion& conclusion);
+v1::Suspect suspect_of(const ProcessState& process);
 v1::Suspect suspect_of(const JobState& job, const ProcessState& oldest);
 
 void set_time(google::protobuf::Timestamp& into, std::chrono::system_clock::time_point time);

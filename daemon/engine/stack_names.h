@@ -19,7 +19,7 @@ class StackNames {
 
  private:
   const std::vector<Frame>& frames_at(CodeAddress code);
-  uint32_t number_of(std::string key) { return numbers_.try_emplace(std::move(key), numbers_.size()).first->second; }
+  uint32_t number_of(const std::string& key) { return numbers_.try_emplace(key, numbers_.size()).first->second; }
 
   const Program& program_;
   Symbolizer symbolizer_;

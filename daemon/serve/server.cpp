@@ -127,6 +127,7 @@ Result<> check_path(const std::string& path) {
 }  // namespace
 
 struct Server::Parts {
+  explicit Parts(Engine& engine) : service(engine) {}
   Service service;
   std::unique_ptr<grpc::Server> server;
 };
@@ -140,7 +141,7 @@ Server::~Server() {
 
 Result<Server> Server::listen(const std::string& socket_path, Engine& engine) {
   if (const auto usable = check_path(socket_path); !usable) return std::unexpected(usable.error());
-  auto parts = std::unique_ptr<Parts>(new Parts{Service(engine), nullptr});
+  auto parts = std::make_unique<Parts>(engine);
   grpc::ServerBuilder builder;
   builder.AddListeningPort("unix:" + socket_path, grpc::InsecureServerCredentials())
       .SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCalls))
