@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,11 +25,19 @@ struct Rule {
   bool matches(const Identity& identity) const;
 };
 
+// Who may do what on the Unix socket, besides root and the daemon's own user.
+struct AccessSettings {
+  std::optional<gid_t> group;  // its members see and capture every process
+  Seconds user_capture{60};    // the longest that anyone else may ask for; zero forbids their captures
+};
+
 struct Config {
   bool watch_only = false;  // start no capture unasked
   BudgetSettings budget;
   TrendSettings trend;
   AlertSettings alerts;
+  AccessSettings access;
+  double history_bytes = 256 << 20;
   std::vector<Rule> include;  // none means every process
   std::vector<Rule> exclude;
 

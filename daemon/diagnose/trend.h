@@ -56,6 +56,10 @@ class TrendTracker {
 
   const Trend& trend() const { return trend_; }
 
+  // Its times count from origin(), on observe()'s clock. That is unset until the first sample.
+  const History& history() const { return history_; }
+  std::optional<Seconds> origin() const { return origin_; }
+
   size_t footprint_bytes() const;
 
  private:

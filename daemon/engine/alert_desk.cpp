@@ -64,8 +64,8 @@ std::optional<Seconds> left_of(const std::optional<TimeLeft>& time_left) {
 
 }  // namespace
 
-AlertDesk::AlertDesk(Registry& registry)
-    : registry_(registry), first_sequence_(first_sequence_now()), alerts_(first_sequence_) {}
+AlertDesk::AlertDesk(Registry& registry, uint64_t least_sequence)
+    : registry_(registry), first_sequence_(std::max(least_sequence, first_sequence_now())), alerts_(first_sequence_) {}
 
 bool AlertDesk::review(ProcessId id, Seconds now) {
   const std::string key = std::format("{}@{}", id.pid, id.start_ticks);

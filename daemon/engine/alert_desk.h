@@ -17,7 +17,8 @@ struct AlertBatch {
 // Turns the states of processes and jobs into alerts, and logs them. Not thread-safe.
 class AlertDesk {
  public:
-  explicit AlertDesk(Registry& registry);
+  // No alert gets a number below `least_sequence`.
+  explicit AlertDesk(Registry& registry, uint64_t least_sequence = 0);
 
   // Whatever has grown must be reviewed until it has ended. Returns whether that goes for this process.
   bool review(ProcessId id, Seconds now);

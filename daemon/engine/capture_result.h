@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <format>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -67,6 +68,8 @@ struct CensusRate {
   double per_second = 0;
 };
 
+struct CaptureProfile;
+
 // What a capture has found so far. It refers to nothing of the job, so it outlasts it.
 struct CaptureResult {
   Seconds as_of{};  // on the monotonic clock
@@ -81,6 +84,7 @@ struct CaptureResult {
   std::vector<std::string> notes;
   std::vector<CensusRate> heap_sizes;
   std::vector<CensusRate> python_types;
+  std::shared_ptr<const CaptureProfile> profile;
 };
 
 }  // namespace leakd

@@ -68,6 +68,7 @@ void fill(v1::Process& into, const ProcessState& process) {
   into.set_slurm_job(identity.slurm_job);
   if (identity.rank) into.set_rank(*identity.rank);
   into.set_ended(process.ended);
+  into.set_privileged(identity.privileged);
 }
 
 void fill(v1::Finding& into, const Explanation::Cause& cause, double total_rate) {
@@ -186,6 +187,26 @@ void add_captures(v1::Report& report, const CaptureLog& log) {
 }
 
 }  // namespace
+
+v1::Frame message_of(const Frame& frame) {
+  v1::Frame message;
+  fill(message, frame);
+  return message;
+}
+
+v1::Usage message_of(const Usage& usage) {
+  v1::Usage message;
+  fill(message, usage);
+  return message;
+}
+
+v1::Growth message_of(const Trend& trend) {
+  v1::Growth message;
+  fill(message, trend);
+  return message;
+}
+
+v1::Verdict message_of(Verdict verdict) { return to_message(verdict); }
 
 void set_time(google::protobuf::Timestamp& into, std::chrono::system_clock::time_point time) {
   into = google::protobuf::util::TimeUtil::MillisecondsToTimestamp(

@@ -11,6 +11,11 @@ v1::Report report_on(const ProcessState& process, Registry& registry, const std:
 v1::Suspect suspect_of(const ProcessState& process);
 v1::Suspect suspect_of(const JobState& job, const ProcessState& oldest);
 
+v1::Frame message_of(const Frame& frame);
+v1::Usage message_of(const Usage& usage);
+v1::Growth message_of(const Trend& trend);
+v1::Verdict message_of(Verdict verdict);
+
 void set_time(google::protobuf::Timestamp& into, std::chrono::system_clock::time_point time);
 
 }  // namespace leakd

@@ -15,6 +15,10 @@
 namespace leakd {
 
 class Capture;
+struct CaptureProfile;
+namespace v1 {
+class Ending;
+}
 
 struct TimeLeft {
   Seconds left;
@@ -47,6 +51,9 @@ struct ProcessState {
   std::optional<TimeLeft> time_left;
   CaseFile case_file;
   std::unique_ptr<CaptureLog> captures;
+  std::shared_ptr<const CaptureProfile> profile;  // of the last capture
+  Seconds born{};
+  std::shared_ptr<const v1::Ending> ending;
 
   const Trend& trend() const { return memory.trend(); }
   bool capturing() const { return captures && captures->running; }

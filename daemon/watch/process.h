@@ -32,6 +32,7 @@ struct Identity {
   std::string name;     // an interpreter's script or module, else the program
   std::string command;  // cut short if long
   uid_t uid = 0;
+  bool privileged = false;  // setuid or not dumpable: the kernel would not let its user debug it
   std::string user;
   std::string cgroup;
   std::string container;
