@@ -1,24 +1,11 @@
 #include "client/alert_text.h"
 
-#include <array>
-#include <ctime>
 #include <format>
 
 #include "client/phrases.h"
 #include "common/text.h"
 
 namespace leakd::client {
-namespace {
-
-// Unlike std::chrono::current_zone, the C library heeds TZ and needs no zone database.
-std::string local_time(std::time_t time) {
-  std::tm parts{};
-  localtime_r(&time, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts)};
-}
-
-}  // namespace
 
 std::string alert_text(const v1::Alert& alert, const Palette& palette) {
   std::string text = palette.faint(std::format("{}  #{}", local_time(alert.time().seconds()), alert.sequence()));

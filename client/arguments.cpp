@@ -77,9 +77,28 @@ void add_capture_options(CLI::App& command, Arguments& arguments) {
   add_parsed(command, "--max-size", arguments.max_size, parse_size, "Sample no larger allocation")->type_name("SIZE");
 }
 
+// The command is taken from argv, as CLI11 would split a word such as "[1,2]".
+void add_run(CLI::App& app, Arguments& arguments, char* const* argv_end) {
+  CLI::App& run = *app.add_subcommand("run", "Run a command; its output, signals and exit status pass through");
+  run.add_flag("--cupti", arguments.cupti, "Load leakd's CUPTI library, which sees graph allocations and pool backing");
+  run.add_option("COMMAND", "The program and its arguments")
+      ->type_name("")
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->required();
+  run.positionals_at_end();
+  run.preparse_callback([&arguments, argv_end](size_t words_left) {
+    arguments.command = Command::kRun;
+    char* const*& word = arguments.job_command = argv_end - words_left;
+    while (word != argv_end && **word == '-') {
+      if (std::string_view(*word++) == "--") break;
+    }
+  });
+}
+
 }  // namespace
 
-std::expected<Arguments, ExitCode> parse_arguments(int argc, const char* const* argv) {
+std::expected<Arguments, ExitCode> parse_arguments(int argc, char* const* argv) {
   Arguments arguments;
   CLI::App app("Names the line that leaks memory in a running process.", "leakctl");
   app.set_version_flag("--version", "leakctl " LEAKD_VERSION);
@@ -96,6 +115,7 @@ std::expected<Arguments, ExitCode> parse_arguments(int argc, const char* const* 
   alerts.add_flag("-f,--follow", arguments.follow, "Wait for new alerts, and reconnect if the daemon goes away");
   add_parsed(alerts, "--after", arguments.after, parse_sequence, "Show every alert after this sequence number")
       ->type_name("N");
+  add_run(app, arguments, argv + argc);
   app.footer("To start, with or without a daemon:  sudo leakctl capture PID");
 
   try {

@@ -9,9 +9,18 @@
 
 namespace leakd::client {
 
-enum ExitCode { kAnswered = 0, kFailed = 1, kBadUsage = 2, kNoDaemon = 3, kInterrupted = 130 };
+enum ExitCode {
+  kAnswered = 0,
+  kFailed = 1,
+  kBadUsage = 2,
+  kNoDaemon = 3,
+  kCannotPrepare = 125,  // these three are those of env(1), and unlikely to be a job's own
+  kCannotExecute = 126,
+  kNoSuchProgram = 127,
+  kInterrupted = 130,
+};
 
-enum class Command { kStatus, kCapture, kReport, kAlerts };
+enum class Command { kStatus, kCapture, kReport, kAlerts, kRun };
 
 struct Arguments {
   Command command = Command::kStatus;
@@ -28,9 +37,12 @@ struct Arguments {
 
   bool follow = false;
   std::optional<uint64_t> after;
+
+  bool cupti = false;
+  char* const* job_command = nullptr;  // the end of argv
 };
 
 // Where there is nothing to run, it has printed the help or the mistake, and returns the exit code.
-std::expected<Arguments, ExitCode> parse_arguments(int argc, const char* const* argv);
+std::expected<Arguments, ExitCode> parse_arguments(int argc, char* const* argv);
 
 }  // namespace leakd::client

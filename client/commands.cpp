@@ -9,6 +9,7 @@
 #include "client/connection.h"
 #include "client/interrupts.h"
 #include "client/json.h"
+#include "client/launch.h"
 #include "client/private_daemon.h"
 #include "client/progress_line.h"
 #include "client/report_text.h"
@@ -143,6 +144,8 @@ ExitCode run(const Arguments& arguments) {
       return report(arguments);
     case Command::kAlerts:
       return alerts(arguments);
+    case Command::kRun:
+      return become_job(arguments);
   }
   std::unreachable();
 }

@@ -17,12 +17,8 @@ constexpr size_t kMembersShown = 8;
 
 using Lines = std::vector<std::string>;
 
-uint64_t total(const v1::Usage& usage) {
-  return usage.anonymous_bytes() + usage.shared_bytes() + usage.swapped_bytes();
-}
-
 Lines memory(const v1::Usage& usage) {
-  if (total(usage) == 0) return {};
+  if (total_bytes(usage) == 0) return {};
   std::string text = amount(usage.anonymous_bytes()) + " anonymous";
   if (usage.shared_bytes() != 0) text += std::format(", {} shared", amount(usage.shared_bytes()));
   if (usage.swapped_bytes() != 0) text += std::format(", {} swapped", amount(usage.swapped_bytes()));
@@ -41,8 +37,11 @@ Lines growth(const v1::Growth& growth) {
 }
 
 Lines limit(const v1::Report& report) {
-  if (!report.has_exhaustion()) return {};
-  return {std::format("{} ({})", amount(report.exhaustion().limit_bytes()), printable(report.exhaustion().limit()))};
+  const auto describe = [](const auto& bound) {
+    return Lines{std::format("{} ({})", amount(bound.limit_bytes()), printable(bound.limit()))};
+  };
+  if (report.ending().limit_bytes() != 0) return describe(report.ending());
+  return report.has_exhaustion() ? describe(report.exhaustion()) : Lines{};
 }
 
 std::string per_minute(double per_second) {
@@ -70,7 +69,7 @@ std::string type_hint(const v1::TypeGrowth& type) {
 Lines job(const v1::Job& job, const Palette& palette) {
   if (job.processes() < 2) return {};
   Lines lines = {std::format("{}  {}  {}, {}", printable(job.id()), verdict_word(job.verdict(), palette),
-                             counted(job.processes(), "process", "processes"), amount(total(job.usage())))};
+                             counted(job.processes(), "process", "processes"), amount(total_bytes(job.usage())))};
   if (job.has_growth()) lines.back() += ", " + rate(job.growth().bytes_per_second());
   for (const auto& member : job.members() | std::views::take(kMembersShown)) {
     lines.push_back(std::format("{:>9}  {:>9}  {}  {}", member.pid(), amount(member.bytes()), printable(member.name()),
@@ -97,27 +96,56 @@ Lines cost(const v1::Report& report) {
   return lines;
 }
 
-Lines next_step(const v1::Report& report) {
-  const bool undecided = report.verdict() == v1::VERDICT_UNKNOWN || report.verdict() == v1::VERDICT_GROWING;
-  if (!undecided || report.process().ended()) return {};
-  const int pid = report.process().pid();
-  if (report.captures().empty()) return {std::format("'leakctl capture {}' looks for the line now", pid)};
-  const double longest =
-      std::ranges::max(report.captures() | std::views::transform(&v1::CaptureRecord::duration_seconds));
-  const double minutes = std::clamp(std::ceil(2 * longest / 60), 1.0, 60.0);
-  return {std::format("a longer capture may tell: 'leakctl capture {} --duration {:.0f}m'", pid, minutes)};
+Lines account_lines(const v1::Account& account, bool ended, const Palette& palette) {
+  std::string text;
+  if (account.memory() == v1::MEMORY_POOL) text = printable(account.allocator()) + " on ";
+  if (account.memory() != v1::MEMORY_PINNED) text += device_name(account.device()) + "  ";
+  text += std::format("{}  {} in use", verdict_word(account.verdict(), palette), amount(account.used_bytes()));
+  if (account.reserved_bytes() != 0) text += std::format(" of {} reserved", amount(account.reserved_bytes()));
+  if (account.has_growth()) text += ", " + rate(account.growth().bytes_per_second());
+  if (account.has_exhaustion() && !ended) text += ", limit reached in " + duration(account.exhaustion().seconds_left());
+  Lines lines = {text};
+  if (account.earlier_bytes() != 0) {
+    lines.push_back(std::format("  {} of it is from before leakd attached{}", amount(account.earlier_bytes()),
+                                account.memory() == v1::MEMORY_GPU ? ", or the driver's own" : ""));
+  }
+  if (account.unexplained_bytes() != 0) {
+    lines.push_back(std::format("  {} of it appeared with no call to explain it", amount(account.unexplained_bytes())));
+  }
+  return lines;
+}
+
+Lines accounts(const v1::Report& report, v1::Memory memory, const Palette& palette) {
+  Lines lines;
+  for (const auto& account : report.accounts()) {
+    if (account.memory() == memory) lines.append_range(account_lines(account, report.process().ended(), palette));
+  }
+  return lines;
+}
+
+Lines ending(const v1::Report& report) {
+  if (!report.has_ending()) return {};
+  const auto& end = report.ending();
+  const bool seen = end.kind() != v1::Ending::KIND_UNKNOWN;
+  Lines lines = {(seen ? "" : "while leakd was not running; last seen ") + local_time(end.time().seconds())};
+  if (end.lifetime_seconds() > 0) lines.back() += ", after " + duration(end.lifetime_seconds());
+  if (end.peak_bytes() != 0) lines.back() += ", with a peak of " + amount(end.peak_bytes());
+  if (!end.evidence().empty()) lines.push_back(printable(end.evidence()));
+  return lines;
 }
 
 }  // namespace
 
-std::string evidence_text(const v1::Report& report, const Palette& palette) {
-  std::string text;
-  const auto add = [&](std::string_view label, const Lines& lines) {
-    for (const auto& line : lines) {
-      text += std::format("{}{}\n", palette.faint(std::format("{:<9}", std::exchange(label, ""))), line);
-    }
+std::vector<Evidence> evidence_of(const v1::Report& report, const Palette& palette) {
+  std::vector<Evidence> evidence;
+  const auto add = [&](std::string_view label, Lines lines) {
+    if (!lines.empty()) evidence.emplace_back(label, std::move(lines));
   };
+  add("Ended", ending(report));
   add("Memory", memory(report.usage()));
+  add("GPU", accounts(report, v1::MEMORY_GPU, palette));
+  add("Pool", accounts(report, v1::MEMORY_POOL, palette));
+  add("Pinned", accounts(report, v1::MEMORY_PINNED, palette));
   add("Growth", growth(report.growth()));
   add("Limit", limit(report));
   add("Heap", hints(report.heap_sizes(), size_hint));
@@ -125,7 +153,16 @@ std::string evidence_text(const v1::Report& report, const Palette& palette) {
   add("Job", job(report.job(), palette));
   for (const auto& note : report.notes()) add("Note", {printable(note)});
   add("Cost", cost(report));
-  add("Next", next_step(report));
+  return evidence;
+}
+
+std::string evidence_text(const std::vector<Evidence>& evidence, const Palette& palette) {
+  std::string text;
+  for (auto [label, lines] : evidence) {
+    for (const auto& line : lines) {
+      text += std::format("{}{}\n", palette.faint(std::format("{:<9}", std::exchange(label, ""))), line);
+    }
+  }
   return text;
 }
 

@@ -1,5 +1,7 @@
 #include "client/phrases.h"
 
+#include <array>
+#include <ctime>
 #include <format>
 
 #include "client/frame_text.h"
@@ -24,6 +26,57 @@ std::string counted(uint64_t number, std::string_view singular, std::string_view
   if (number == 1) return std::format("1 {}", singular);
   return plural.empty() ? std::format("{} {}s", grouped(number), singular)
                         : std::format("{} {}", grouped(number), plural);
+}
+
+// Unlike std::chrono::current_zone, the C library heeds TZ and needs no zone database.
+std::string local_time(int64_t unix_seconds) {
+  std::tm parts{};
+  localtime_r(&unix_seconds, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts)};
+}
+
+uint64_t total_bytes(const v1::Usage& usage) {
+  return usage.anonymous_bytes() + usage.shared_bytes() + usage.swapped_bytes();
+}
+
+std::string device_name(std::string_view device) {
+  constexpr size_t kShortUuid = 12;
+  return printable(device.starts_with("GPU-") ? device.substr(0, kShortUuid) : device);
+}
+
+std::string memory_tag(v1::Memory memory, std::string_view device) {
+  const std::string place = device.empty() || device == "host" ? "" : ' ' + device_name(device);
+  switch (memory) {
+    case v1::MEMORY_HEAP:
+      return "heap";
+    case v1::MEMORY_GPU:
+      return "gpu" + place;
+    case v1::MEMORY_PINNED:
+      return "pinned";
+    case v1::MEMORY_POOL:
+      return "pool" + place;
+    default:
+      return "other";
+  }
+}
+
+std::string memory_title(v1::Memory memory, std::string_view device) {
+  const std::string place = device.empty() ? "" : std::format(" ({})", device_name(device));
+  switch (memory) {
+    case v1::MEMORY_GPU:
+      return "GPU memory" + place;
+    case v1::MEMORY_PINNED:
+      return "pinned memory";
+    case v1::MEMORY_POOL:
+      return "pool memory" + place;
+    default:
+      return "host memory";
+  }
+}
+
+bool has_account(v1::Memory memory) {
+  return memory == v1::MEMORY_GPU || memory == v1::MEMORY_PINNED || memory == v1::MEMORY_POOL;
 }
 
 std::string verdict_word(v1::Verdict verdict, const Palette& palette) {
@@ -56,7 +109,9 @@ std::string process_title(const v1::Process& process, const Palette& palette) {
 
 std::string suspect_summary(const v1::Suspect& suspect, const Palette& palette) {
   std::string text = process_title(suspect.process(), palette) + "  " + verdict_word(suspect.verdict(), palette);
-  if (suspect.bytes_per_second() > 0) text += "  " + rate(suspect.bytes_per_second());
+  const bool apart = has_account(suspect.memory());
+  if (apart) text += "  " + memory_title(suspect.memory(), suspect.device());
+  if (suspect.bytes_per_second() > 0) text += (apart ? " " : "  ") + rate(suspect.bytes_per_second());
   if (suspect.has_seconds_left()) text += ", limit reached in " + duration(suspect.seconds_left());
   if (suspect.has_line()) text += "  " + palette.strong(short_place(suspect.line()));
   return text;

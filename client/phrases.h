@@ -19,6 +19,21 @@ std::string percent(double share);          // "94%", and "<1%" rather than "0%"
 // "1 job", "2 jobs". Give `plural` where adding an s is wrong.
 std::string counted(uint64_t number, std::string_view singular, std::string_view plural = {});
 
+std::string local_time(int64_t unix_seconds);  // "2027-01-05 14:02:11"
+
+uint64_t total_bytes(const v1::Usage& usage);
+
+std::string device_name(std::string_view device);  // a UUID is cut to "GPU-5f3a90c1"
+
+// For a row: "heap", "gpu cuda:0", "pool".
+std::string memory_tag(v1::Memory memory, std::string_view device);
+
+// For a sentence: "host memory", "GPU memory (cuda:0)", "pool memory (host)".
+std::string memory_title(v1::Memory memory, std::string_view device);
+
+// Whether it is counted apart from the host memory of Usage.
+bool has_account(v1::Memory memory);
+
 std::string verdict_word(v1::Verdict verdict, const Palette& palette);
 
 // "train.py (pid 4121, alice, Slurm job 88213)"

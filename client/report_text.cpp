@@ -4,6 +4,7 @@
 #include <format>
 #include <ranges>
 
+#include "client/advice.h"
 #include "client/evidence_text.h"
 #include "client/frame_text.h"
 #include "client/phrases.h"
@@ -12,58 +13,66 @@
 namespace leakd::client {
 namespace {
 
-constexpr double kShareWorthAStack = 0.2;  // the first finding always gets one
-constexpr double kShareWorthARow = 0.005;
+using Findings = google::protobuf::RepeatedPtrField<v1::Finding>;
 
-std::string answer(const v1::Report& report) {
-  if (report.verdict() == v1::VERDICT_UNKNOWN) return "too early to tell";
-  if (report.verdict() == v1::VERDICT_STEADY) return "host memory is not growing";
-  std::string text = "host memory " + (report.has_growth() ? rate(report.growth().bytes_per_second()) : "grows");
-  if (report.has_exhaustion()) text += ", limit reached in " + duration(report.exhaustion().seconds_left());
-  if (report.verdict() == v1::VERDICT_GROWING) text += ", cause not known yet";
-  return text;
+constexpr double kShareWorthAStack = 0.2;  // the first finding always gets one
+constexpr std::string_view kRemarkIndent = "       ";
+
+bool was_oom_killed(const v1::Report& report) { return report.ending().kind() == v1::Ending::KIND_OOM_KILLED; }
+
+std::string cause_of_death(const v1::Report& report) {
+  const uint64_t bytes = report.ending().limit_bytes();
+  const std::string bound = bytes != 0 ? "its limit of " + amount(bytes) : "its limit";
+  switch (report.ending().cause()) {
+    case v1::Ending::CAUSE_LEAK: {
+      const bool rated = report.has_growth() && !has_account(report.memory());
+      return "a leak filled " + bound + (rated ? ", at " + rate(report.growth().bytes_per_second()) : "");
+    }
+    case v1::Ending::CAUSE_SPIKE:
+      return "a spike took it past " + bound;
+    case v1::Ending::CAUSE_LIMIT_TOO_LOW:
+      return bound + " was too low";
+    default:
+      return "it met " + bound;
+  }
 }
 
 std::string headline(const v1::Report& report, const Palette& palette) {
-  return std::format("{}  {}  {}{}\n", process_title(report.process(), palette),
-                     verdict_word(report.verdict(), palette), answer(report),
-                     report.incomplete() ? "  " + palette.doubtful("(incomplete)") : "");
+  return std::format("{}  {}  {}{}\n", process_title(report.process(), palette), outcome_word(report, palette),
+                     answer_text(report), report.incomplete() ? "  " + palette.doubtful("(incomplete)") : "");
 }
 
-std::string_view memory_name(v1::Memory memory) { return memory == v1::MEMORY_HEAP ? "heap" : "other"; }
-
-std::string thread_text(const v1::ThreadContext& thread, const Palette& palette) {
-  std::string text = "       on a thread that runs no Python";
-  if (!thread.name().empty()) text += std::format(", '{}'", printable(thread.name()));
-  if (!thread.operation().empty()) text += ", in " + printable(thread.operation());
-  text += '\n';
-  if (!thread.has_main_thread()) return text;
-  text += "       while the main thread was at " + palette.strong(short_place(thread.main_thread()));
-  if (const auto source = source_text(thread.main_thread()); !source.empty()) text += "   " + palette.code(source);
-  return text + '\n';
-}
-
-std::string findings_table(const v1::Report& report, const Palette& palette) {
-  size_t rate_width = 0;
+// `figures` gives the columns before the kind of memory.
+std::string finding_rows(const Findings& findings, const auto& figures, const Palette& palette) {
+  size_t tag_width = 0;
   size_t place_width = 0;
-  for (const auto& finding : report.findings()) {
-    rate_width = std::max(rate_width, rate(finding.bytes_per_second()).size());
+  for (const auto& finding : findings) {
+    tag_width = std::max(tag_width, memory_tag(finding.memory(), finding.device()).size());
     if (!finding.line().source().empty()) place_width = std::max(place_width, short_place(finding.line()).size());
   }
 
   std::string text;
-  for (const auto& finding : report.findings()) {
+  for (const auto& finding : findings) {
     const std::string source = source_text(finding.line());
     const std::string place = std::format("{:<{}}", short_place(finding.line()), source.empty() ? 0 : place_width);
-    text += std::format("{:>5}  {:>{}}  {}  {}", percent(finding.share()), rate(finding.bytes_per_second()), rate_width,
-                        memory_name(finding.memory()), palette.strong(place));
+    text += std::format("{}  {:<{}}  {}", figures(finding), memory_tag(finding.memory(), finding.device()), tag_width,
+                        palette.strong(place));
     if (!source.empty()) text += "   " + palette.code(source);
     text += '\n';
-    if (finding.has_thread()) text += thread_text(finding.thread(), palette);
-    if (finding.ambiguous()) {
-      text += std::format("       {}\n", palette.doubtful("uncertain: a queue holds blocks of this size too"));
-    }
+    for (const auto& remark : remarks_on(finding, palette)) text += std::format("{}{}\n", kRemarkIndent, remark);
   }
+  return text;
+}
+
+std::string findings_table(const v1::Report& report, const Palette& palette) {
+  size_t rate_width = 0;
+  for (const auto& finding : report.findings()) {
+    rate_width = std::max(rate_width, rate(finding.bytes_per_second()).size());
+  }
+  const auto figures = [rate_width](const v1::Finding& finding) {
+    return std::format("{:>5}  {:>{}}", percent(finding.share()), rate(finding.bytes_per_second()), rate_width);
+  };
+  std::string text = finding_rows(report.findings(), figures, palette);
   if (!text.empty() && report.unexplained_share() >= kShareWorthARow) {
     text += std::format("{:>5}  not explained\n", percent(report.unexplained_share()));
   }
@@ -87,13 +96,60 @@ std::string stacks_of(const v1::Finding& finding, const TextStyle& style) {
 
 }  // namespace
 
+std::string outcome_word(const v1::Report& report, const Palette& palette) {
+  return was_oom_killed(report) ? palette.bad("OOM-KILLED") : verdict_word(report.verdict(), palette);
+}
+
+std::string answer_text(const v1::Report& report) {
+  if (was_oom_killed(report)) return cause_of_death(report);
+  const bool ended = report.process().ended();
+  if (report.verdict() == v1::VERDICT_UNKNOWN) return ended ? "it ended too early to tell" : "too early to tell";
+  std::string text = memory_title(report.memory(), report.device());
+  if (report.verdict() == v1::VERDICT_STEADY) return text + (ended ? " was not growing" : " is not growing");
+  text += ' ' + (report.has_growth() ? rate(report.growth().bytes_per_second()) : ended ? "grew" : "grows");
+  if (report.has_exhaustion() && !ended) text += ", limit reached in " + duration(report.exhaustion().seconds_left());
+  if (report.verdict() == v1::VERDICT_GROWING) text += ended ? ", cause not known" : ", cause not known yet";
+  return text;
+}
+
+std::vector<std::string> remarks_on(const v1::Finding& finding, const Palette& palette) {
+  std::vector<std::string> remarks;
+  if (finding.has_thread()) {
+    const auto& thread = finding.thread();
+    remarks.emplace_back("on a thread that runs no Python");
+    if (!thread.name().empty()) remarks.back() += std::format(", '{}'", printable(thread.name()));
+    if (!thread.operation().empty()) remarks.back() += ", in " + printable(thread.operation());
+  }
+  if (finding.thread().has_main_thread()) {
+    const auto& frame = finding.thread().main_thread();
+    remarks.push_back("while the main thread was at " + palette.strong(short_place(frame)));
+    if (const auto source = source_text(frame); !source.empty()) remarks.back() += "   " + palette.code(source);
+  }
+  if (finding.ambiguous()) remarks.push_back(palette.doubtful("uncertain: a queue holds blocks of this size too"));
+  return remarks;
+}
+
+std::string refusal_text(const v1::OutOfMemory& refusal, const TextStyle& style) {
+  std::string text =
+      std::format("{} at {}: {} refused {}\n", style.palette.bad("Out of memory"), local_time(refusal.time().seconds()),
+                  refusal.device().empty() ? "the allocator" : device_name(refusal.device()),
+                  refusal.requested_bytes() != 0 ? amount(refusal.requested_bytes()) : "an allocation");
+  text += stack_text(refusal.stack(), own_frame(refusal.stack()), style);
+  if (refusal.holders().empty()) return text;
+  const auto figures = [](const v1::Finding& holder) { return std::format("{:>11}", amount(holder.live_bytes())); };
+  return text + "What was live then:\n" + finding_rows(refusal.holders(), figures, style.palette);
+}
+
 std::string report_text(const v1::Report& report, const TextStyle& style) {
   std::string text = headline(report, style.palette) + findings_table(report, style.palette);
   for (const auto& [rank, finding] : std::views::enumerate(report.findings())) {
     const bool wanted = rank == 0 || style.all_frames || finding.share() >= kShareWorthAStack;
     if (wanted && !finding.stack().empty()) text += stacks_of(finding, style);
   }
-  if (const auto evidence = evidence_text(report, style.palette); !evidence.empty()) text += '\n' + evidence;
+  if (report.has_out_of_memory()) text += '\n' + refusal_text(report.out_of_memory(), style);
+  auto evidence = evidence_of(report, style.palette);
+  if (auto steps = next_steps(report); !steps.empty()) evidence.emplace_back("Next", std::move(steps));
+  if (!evidence.empty()) text += '\n' + evidence_text(evidence, style.palette);
   return text;
 }
 

@@ -1,11 +1,26 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "client/stack_text.h"
 #include "leakd/v1/leakd.pb.h"
 
 namespace leakd::client {
+
+inline constexpr double kShareWorthARow = 0.005;
+
+// The verdict, or OOM-KILLED.
+std::string outcome_word(const v1::Report& report, const Palette& palette);
+
+// "host memory +3.1 GiB/h, limit reached in 2 h 10 min"
+std::string answer_text(const v1::Report& report);
+
+// Lines that qualify a finding: its thread, and any doubt.
+std::vector<std::string> remarks_on(const v1::Finding& finding, const Palette& palette);
+
+// The call that a device or pool refused, and who held the memory.
+std::string refusal_text(const v1::OutOfMemory& refusal, const TextStyle& style);
 
 // The answer first, then the findings, their stacks, and the evidence.
 std::string report_text(const v1::Report& report, const TextStyle& style);

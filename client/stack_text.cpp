@@ -75,6 +75,10 @@ std::string run_text(std::span<const Row> run, const TextStyle& style) {
 
 }  // namespace
 
+const v1::Frame& own_frame(const Frames& frames) {
+  return frames.empty() ? v1::Frame::default_instance() : *std::ranges::max_element(frames, {}, &v1::Frame::origin);
+}
+
 std::string stack_text(const Frames& frames, const v1::Frame& blamed, const TextStyle& style) {
   const auto rows = rows_of(frames, blamed, style.all_frames);
   if (style.all_frames) return shown(rows, style);

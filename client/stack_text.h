@@ -14,6 +14,9 @@ struct TextStyle {
 
 using Frames = google::protobuf::RepeatedPtrField<v1::Frame>;
 
+// The innermost of the frames that are closest to the user's own code.
+const v1::Frame& own_frame(const Frames& frames);
+
 // A line for each frame, innermost first, with an arrow at `blamed`. Interpreter plumbing is left out. Runtime frames,
 // the middle of a long run of library frames, and recursion fold into one line each.
 std::string stack_text(const Frames& frames, const v1::Frame& blamed, const TextStyle& style);

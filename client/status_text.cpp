@@ -24,7 +24,24 @@ std::string status_text(const v1::Status& status, const Palette& palette) {
                                  counted(status.processes(), "process", "processes"), counted(status.jobs(), "job"),
                                  duration(status.uptime_seconds()));
   text += std::format("{}   {}\n", palette.faint("Scope"), printable(status.scope()));
-  text += std::format("{}  {}\n\n", palette.faint("Probes"), probes(status, palette));
+  text += std::format("{}  {}\n", palette.faint("Probes"), probes(status, palette));
+  for (const auto& gpu : status.gpus()) {
+    text += std::format("{}     {}  {}, {} of {} in use\n", palette.faint("GPU"), device_name(gpu.uuid()),
+                        printable(gpu.name()), amount(gpu.used_bytes()), amount(gpu.total_bytes()));
+  }
+  if (!status.metrics_address().empty()) {
+    text += std::format("{} http://{}/metrics\n", palette.faint("Metrics"), printable(status.metrics_address()));
+  }
+  if (!status.tcp_address().empty()) {
+    text += std::format("{}     {}\n", palette.faint("TLS"), printable(status.tcp_address()));
+  }
+  for (const auto& gap : status.not_covered()) {
+    text += std::format("{} {}\n", palette.doubtful("Not covered:"), printable(gap));
+  }
+  if (!status.history_problem().empty()) {
+    text += std::format("{} {}\n", palette.doubtful("History is not saved:"), printable(status.history_problem()));
+  }
+  text += '\n';
   if (status.suspects().empty()) return text + "No growth found.\n";
   for (const auto& suspect : status.suspects()) text += suspect_summary(suspect, palette) + '\n';
   return text + std::format("\nFor the details: leakctl report {}\n", status.suspects(0).process().pid());

@@ -104,6 +104,51 @@ def test_prints_the_line_and_its_text(daemon, start_workload):
     )
 
 
+class TestRun:
+    SHOW_VARIABLE = ("--", "printenv", "CUDA_INJECTION64_PATH")
+
+    @pytest.fixture
+    def installed(self, open_folder):
+        """A leakctl with an empty stand-in for the CUPTI library, which only CUDA would load."""
+        for folder in ("bin", "lib"):
+            (open_folder / folder).mkdir()
+        library = open_folder / "lib/libleakd_cupti.so"
+        library.touch()
+        return shutil.copy(LEAKCTL, open_folder / "bin"), library
+
+    @pytest.mark.parametrize("mark", [["--"], []])
+    def test_passes_words_output_and_status_through(self, mark):
+        words = ["[1,2]", "", "--", "--help", "status", "a b"]
+        script = 'printf "%s|" "$@"; cat >&2; exit 42'
+        reply = run(LEAKCTL, "--socket", "/none", "run", *mark, "sh", "-c", script, "sh", *words, input="in")
+        assert (reply.returncode, reply.stdout, reply.stderr) == (42, "|".join(words) + "|", "in")
+
+    def test_becomes_the_job(self, start):
+        job = start(LEAKCTL, "run", "--", "sh", "-c", "echo $$; exec sleep infinity")
+        job.expect(str(job.pid))
+        job.signal(signal.SIGTERM)
+        assert job.wait() == -signal.SIGTERM
+
+    def test_says_why_the_command_did_not_start(self, open_folder):
+        assert_refused(run(LEAKCTL, "run", "--", "no-such-program"), "no-such-program", exit_code=127)
+        assert_refused(run(LEAKCTL, "run", "--", open_folder), "permission denied", exit_code=126)
+        assert_refused(run(LEAKCTL, "run", "--"), "COMMAND is required", exit_code=2)
+
+    def test_injects_the_library_only_on_request(self, installed):
+        leakctl, library = installed
+        assert run(leakctl, "run", "--cupti", *self.SHOW_VARIABLE, env={}).stdout == f"{library}\n"
+        assert run(leakctl, "run", *self.SHOW_VARIABLE, env={}).stdout == ""
+
+    def test_leaves_another_tools_injection_alone(self, installed):
+        reply = run(installed[0], "run", "--cupti", *self.SHOW_VARIABLE, env={"CUDA_INJECTION64_PATH": "/nsys.so"})
+        assert_refused(reply, "CUDA_INJECTION64_PATH", "/nsys.so", exit_code=125)
+
+    def test_says_that_the_library_is_absent(self, installed):
+        leakctl, library = installed
+        library.unlink()
+        assert_refused(run(leakctl, "run", "--cupti", *self.SHOW_VARIABLE), str(library), "toolkit", exit_code=125)
+
+
 class TestPrivateDaemon:
     @pytest.fixture
     def capture_alone(self, open_folder):

@@ -99,6 +99,7 @@ Objects  dict +40,000/min, Model +1.5/min
 Note     libfast.so has no symbols
 Cost     1.2 s of the job's time, in 1 capture
          it ran for 10 s: 2,000,000 probe hits, 1 sample (it grows)
+Next     follow what train.py:122 in finetune allocates: something keeps it, or nothing frees it
 )");
 }
 
@@ -119,7 +120,7 @@ TEST(Report, SuggestsACaptureOnlyWhileTheProcessRuns) {
   EXPECT_THAT(report(R"pb(process { pid: 7 name: "a" })pb"),
               AllOf(StartsWith("a (pid 7)  UNKNOWN  too early to tell\n"), HasSubstr("'leakctl capture 7'")));
   EXPECT_EQ(report(R"pb(process { pid: 7 name: "a" ended: true })pb"),
-            "a (pid 7, ended)  UNKNOWN  too early to tell\n");
+            "a (pid 7, ended)  UNKNOWN  it ended too early to tell\n");
 }
 
 TEST(Report, AdmitsDoubtAndLoss) {
@@ -155,6 +156,92 @@ TEST(Report, ListsTheJobsMembers) {
               HasSubstr("Job      session 5  GROWING  3 processes, 3.0 KiB\n"
                         "                 6    2.0 KiB  worker  LEAK\n"
                         "           ... and 2 more\n"));
+}
+
+TEST(Report, SetsAPoolsUseAgainstItsReserve) {
+  EXPECT_EQ(report(R"pb(
+              process { pid: 7 name: "a" }
+              verdict: VERDICT_LEAK
+              memory: MEMORY_POOL
+              device: "GPU-5f3a90c1-0000-1111-2222-333344445555"
+              growth { bytes_per_second: 924611 }
+              findings {
+                memory: MEMORY_POOL
+                device: "cuda:1"
+                share: 0.9
+                line { file: "a.py" line: 3 }
+              }
+              findings {
+                memory: MEMORY_PINNED
+                device: "host"
+                share: 0.1
+                line { file: "a.py" line: 4 }
+              }
+              accounts {
+                memory: MEMORY_POOL
+                device: "cuda:1"
+                allocator: "PyTorch"
+                used_bytes: 1024
+                reserved_bytes: 4096
+                verdict: VERDICT_LEAK
+                growth { bytes_per_second: 924611 }
+                exhaustion { seconds_left: 60 }
+              }
+              accounts {
+                memory: MEMORY_GPU
+                device: "cuda:1"
+                used_bytes: 8192
+                earlier_bytes: 2048
+                unexplained_bytes: 512
+                verdict: VERDICT_STEADY
+              }
+              accounts { memory: MEMORY_PINNED device: "host" used_bytes: 64 }
+            )pb"),
+            R"(a (pid 7)  LEAK  pool memory (GPU-5f3a90c1) +3.1 GiB/h
+  90%  +0 B/h  pool cuda:1  a.py:3
+  10%  +0 B/h  pinned       a.py:4
+
+GPU      cuda:1  STEADY  8.0 KiB in use
+           2.0 KiB of it is from before leakd attached, or the driver's own
+           512 B of it appeared with no call to explain it
+Pool     PyTorch on cuda:1  LEAK  1.0 KiB in use of 4.0 KiB reserved, +3.1 GiB/h, limit reached in 1 min
+Pinned   UNKNOWN  64 B in use
+Next     follow what a.py:3 allocates: something keeps it, or nothing frees it
+)");
+}
+
+TEST(Report, ShowsWhatWasLiveAtARefusal) {
+  EXPECT_THAT(report(R"pb(out_of_memory {
+                            requested_bytes: 2048
+                            device: "cuda:0"
+                            stack { function: "cuMemAlloc" origin: ORIGIN_LIBRARY }
+                            stack { file: "a.cu" line: 9 origin: ORIGIN_USER }
+                            holders {
+                              memory: MEMORY_GPU
+                              live_bytes: 4096
+                              line { file: "a.cu" line: 3 }
+                            }
+                          })pb"),
+              HasSubstr(": cuda:0 refused 2.0 KiB\n    cuMemAlloc\n  > a.cu:9\n"
+                        "What was live then:\n    4.0 KiB  gpu  a.cu:3\n"));
+}
+
+TEST(Report, OpensWithTheCauseOfAnOomKill) {
+  const auto killed_by = [](std::string_view cause) {
+    return report(std::format(R"(process {{ pid: 7 name: "a" ended: true }} exhaustion {{ seconds_left: 1 }}
+        ending {{ kind: KIND_OOM_KILLED cause: {} limit: "cgroup /a" limit_bytes: 1024 evidence: "why" }})",
+                              cause));
+  };
+  EXPECT_THAT(killed_by("CAUSE_LEAK"),
+              AllOf(StartsWith("a (pid 7, ended)  OOM-KILLED  a leak filled its limit of 1.0 KiB\n"),
+                    HasSubstr("         why\nLimit    1.0 KiB (cgroup /a)\n")));
+  EXPECT_THAT(killed_by("CAUSE_SPIKE"), AllOf(HasSubstr("a spike took it past"), HasSubstr("smaller batch")));
+  EXPECT_THAT(killed_by("CAUSE_LIMIT_TOO_LOW"), AllOf(HasSubstr("1.0 KiB was too low"), HasSubstr("ask for more")));
+}
+
+TEST(Report, PointsToTheWorkerThatLeaks) {
+  EXPECT_THAT(report("process { pid: 5 } verdict: VERDICT_STEADY job { members { pid: 6 verdict: VERDICT_LEAK } }"),
+              HasSubstr("'leakctl report 6'"));
 }
 
 // Sets every string in the message, and in one element of each of its lists, so that no new field is forgotten.
@@ -258,6 +345,17 @@ TEST(Status, SaysWhatIsWatchedAndWhatGrows) {
             "Scope   every process\nProbes  session, 600 ns a hit\n\nNo growth found.\n");
   *status.add_suspects() = parsed<v1::Suspect>(kSuspect);
   EXPECT_THAT(status_text(status, {}), AllOf(HasSubstr("a.py:3 in f\n"), HasSubstr("leakctl report 7\n")));
+}
+
+TEST(Status, ListsGpusAndWhatIsNotCovered) {
+  EXPECT_THAT(status_text(parsed<v1::Status>(R"pb(
+                            gpus { uuid: "GPU-5f3a90c1-0000" name: "H100" total_bytes: 4096 used_bytes: 1024 }
+                            not_covered: "JAX has no symbols"
+                            suspects { memory: MEMORY_GPU device: "cuda:0" bytes_per_second: 924611 }
+                          )pb"),
+                          {}),
+              AllOf(HasSubstr("GPU     GPU-5f3a90c1  H100, 1.0 KiB of 4.0 KiB in use\n"),
+                    HasSubstr("Not covered: JAX has no symbols\n"), HasSubstr("GPU memory (cuda:0) +3.1 GiB/h\n")));
 }
 
 TEST(Status, SaysWhyNothingCanBeProbed) {
