@@ -9,6 +9,8 @@
 
 namespace leakd {
 
+class NvmlReader;
+
 struct NvmlSettings {
   std::string library = "libnvidia-ml.so.1";
   Seconds period{1};
@@ -28,10 +30,9 @@ class NvmlMonitor {
   NvmlSnapshot latest() const;
 
  private:
-  class Reader;
-
   void run(const std::stop_token& stop);
-  void read_until_failure(const std::stop_token& stop);
+  // Returns what stopped it, or nothing if readings are no longer wanted.
+  std::string keep_reading(NvmlReader& reader, const std::stop_token& stop);
   // Ends early, with false, once readings are not wanted.
   bool rest(const std::stop_token& stop, Seconds span);
   void publish(NvmlSnapshot snapshot);
