@@ -16,6 +16,7 @@ set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/Dependencies.cmake)
+include(cmake/CudaHeaders.cmake)
 include(cmake/Targets.cmake)
 enable_testing()
 
