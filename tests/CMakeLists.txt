@@ -6,4 +6,5 @@ add_subdirectory(bench)
 if(wheel_headers) # a toolkit's may be older than the doubles
   add_subdirectory(doubles)
   add_subdirectory(unit/nvml)
+  add_subdirectory(unit/cupti)
 endif()

@@ -49,7 +49,7 @@ CUresult cuCtxCreate_v3(CUcontext* context, CUexecAffinityParam* affinity, int c
 }
 
 CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams* options, unsigned flags, CUdevice device) {
-  TRACED(cuCtxCreate_v4, create_context(context, device), context, options, flags, device);
+  return create_context(context, device);
 }
 
 static CUresult destroy_context(CUcontext context) {
