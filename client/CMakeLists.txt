@@ -1,9 +1,37 @@
 leakd_library(client_text
-  SOURCES advice.cpp alert_text.cpp evidence_text.cpp frame_text.cpp json.cpp phrases.cpp report_text.cpp short_name.cpp
-          stack_text.cpp status_text.cpp
+  SOURCES advice.cpp alert_text.cpp cells.cpp checks_text.cpp evidence_text.cpp frame_text.cpp history_text.cpp json.cpp
+          phrases.cpp profile_text.cpp report_text.cpp short_name.cpp spans.cpp stack_text.cpp status_text.cpp table.cpp
   LINKS leakd_common leakd_proto)
 
+leakd_library(client_formats SOURCES formats/page.cpp formats/stack_formats.cpp LINKS leakd_client_text)
+
+leakd_library(client_top
+  SOURCES top/job_table.cpp top/screen.cpp top/session.cpp top/session_drawing.cpp
+  LINKS leakd_client_text PkgConfig::ncurses)
+# curses.h defines macros such as OK.
+set_source_files_properties(top/screen.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+leakd_library(client_arguments
+  SOURCES answer.cpp arguments.cpp manual/manual.cpp option_values.cpp terminal.cpp
+  LINKS leakd_common leakd_proto CLI11::CLI11)
+
 add_executable(leakctl
-  arguments.cpp commands.cpp connection.cpp interrupts.cpp launch.cpp main.cpp private_daemon.cpp progress_line.cpp
-  terminal.cpp)
-target_link_libraries(leakctl PRIVATE leakd_client_text CLI11::CLI11)
+  commands.cpp connection.cpp doctor.cpp interrupts.cpp launch.cpp main.cpp presentation.cpp private_daemon.cpp
+  progress_line.cpp top/top.cpp)
+target_link_libraries(leakctl PRIVATE leakd_client_arguments leakd_client_formats leakd_client_top)
+
+# The man pages and completions come from the programs themselves, and lie in build/share as they would in /usr/share.
+add_custom_target(manuals ALL)
+function(leakd_manual path program)
+  set(file ${PROJECT_BINARY_DIR}/share/${path})
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(OUTPUT ${file} COMMAND ${ARGN} > ${file} DEPENDS ${program} VERBATIM)
+  target_sources(manuals PRIVATE ${file})
+endfunction()
+leakd_manual(man/man1/leakctl.1 leakctl leakctl generate man)
+leakd_manual(bash-completion/completions/leakctl leakctl leakctl generate bash)
+leakd_manual(zsh/vendor-completions/_leakctl leakctl leakctl generate zsh)
+set(sections ${CMAKE_CURRENT_SOURCE_DIR}/manual/leakd.h2m)
+leakd_manual(man/man8/leakd.8 "leakd;${sections}"
+  ${HELP2MAN} --no-info --section=8 --version-string=${PROJECT_VERSION} --include=${sections} $<TARGET_FILE:leakd>)

@@ -4,36 +4,48 @@
 #include <expected>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "client/endpoint.h"
+#include "client/exit_code.h"
 #include "common/seconds.h"
+#include "leakd/v1/leakd.pb.h"
 
 namespace leakd::client {
 
-enum ExitCode {
-  kAnswered = 0,
-  kFailed = 1,
-  kBadUsage = 2,
-  kNoDaemon = 3,
-  kCannotPrepare = 125,  // these three are those of env(1), and unlikely to be a job's own
-  kCannotExecute = 126,
-  kNoSuchProgram = 127,
-  kInterrupted = 130,
-};
+enum class Command { kStatus, kTop, kCapture, kReport, kHistory, kAlerts, kDoctor, kRun };
 
-enum class Command { kStatus, kCapture, kReport, kAlerts, kRun };
+enum class Format { kText, kJson, kHtml, kPprof, kFolded };
 
 struct Arguments {
   Command command = Command::kStatus;
-  std::optional<std::string> socket;
+  std::vector<Endpoint> endpoints;  // one, except for top
+  bool names_endpoint = false;      // if not, that one is the default socket
   bool json = false;
 
-  int pid = 0;
+  v1::Selector subject;
+  Format format = Format::kText;
+  std::string output;
   bool all_frames = false;
+  bool live = false;
+  std::optional<Seconds> at;
+  std::optional<Seconds> since;
+  bool fail_on_leak = false;
 
   Seconds duration{10};
   uint64_t sample_interval = 0;
   uint64_t min_size = 0;
   uint64_t max_size = 0;
+
+  std::string filter;
+  std::string user;
+  v1::Order order = v1::ORDER_WORST;
+  bool reverse = false;
+  Seconds interval{1};
+
+  std::string job;
+  bool oom_kills_only = false;
+  int limit = 20;
 
   bool follow = false;
   std::optional<uint64_t> after;
@@ -42,7 +54,7 @@ struct Arguments {
   char* const* job_command = nullptr;  // the end of argv
 };
 
-// Where there is nothing to run, it has printed the help or the mistake, and returns the exit code.
+// Where there is nothing to run, it has printed the help, the manual or the mistake, and returns the exit code.
 std::expected<Arguments, ExitCode> parse_arguments(int argc, char* const* argv);
 
 }  // namespace leakd::client

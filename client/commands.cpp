@@ -6,43 +6,26 @@
 #include <thread>
 
 #include "client/alert_text.h"
+#include "client/answer.h"
 #include "client/connection.h"
+#include "client/doctor.h"
+#include "client/history_text.h"
 #include "client/interrupts.h"
 #include "client/json.h"
 #include "client/launch.h"
+#include "client/presentation.h"
 #include "client/private_daemon.h"
 #include "client/progress_line.h"
-#include "client/report_text.h"
 #include "client/status_text.h"
 #include "client/terminal.h"
-#include "common/paths.h"
+#include "client/top/top.h"
 
 namespace leakd::client {
 namespace {
 
 constexpr Seconds kReconnectInterval{0.5};
 
-ExitCode complain(const CallError& error) {
-  tell(error.message);
-  if (error.kind == CallError::kNoDaemon) return kNoDaemon;
-  return error.kind == CallError::kCancelled ? kInterrupted : kFailed;
-}
-
-ExitCode answer(std::string_view text) {
-  if (write_output(text)) return kAnswered;
-  if (errno != EPIPE) tell(fail_errno("cannot write the output").error().message);
-  return kFailed;
-}
-
-ExitCode answer(const Reply<v1::Report>& report, const Arguments& arguments) {
-  if (!report) return complain(report.error());
-  return answer(arguments.json ? to_json(*report, Layout::kIndented)
-                               : report_text(*report, {output_palette(), arguments.all_frames}));
-}
-
-Reply<Connection> connect(const Arguments& arguments) {
-  return Connection::open(arguments.socket.value_or(std::string(kDefaultSocket)));
-}
+Reply<Connection> connect(const Arguments& arguments) { return Connection::open(arguments.endpoints.front()); }
 
 ExitCode status(const Arguments& arguments) {
   const auto status = connect(arguments).and_then(&Connection::status);
@@ -51,13 +34,34 @@ ExitCode status(const Arguments& arguments) {
 }
 
 ExitCode report(const Arguments& arguments) {
-  return answer(connect(arguments).and_then([&](const Connection& daemon) { return daemon.report(arguments.pid); }),
-                arguments);
+  const auto daemon = connect(arguments);
+  return daemon ? present(daemon->report(arguments.subject), *daemon, arguments) : complain(daemon.error());
+}
+
+ExitCode history(const Arguments& arguments) {
+  constexpr int kLargestHistoryPage = 500;
+  v1::ListHistoryRequest request;
+  request.mutable_filter()->set_text(arguments.filter);
+  request.mutable_filter()->set_user(arguments.user);
+  request.mutable_filter()->set_job(arguments.job);
+  request.set_oom_kills_only(arguments.oom_kills_only);
+  const auto daemon = connect(arguments);
+  if (!daemon) return complain(daemon.error());
+  v1::ListHistoryResponse all;
+  do {
+    request.set_page_size(std::min(arguments.limit - all.entries_size(), kLargestHistoryPage));
+    const auto page = daemon->history(request);
+    if (!page) return complain(page.error());
+    all.mutable_entries()->MergeFrom(page->entries());
+    all.set_next_page_token(page->next_page_token());
+    request.set_page_token(page->next_page_token());
+  } while (!all.next_page_token().empty() && all.entries_size() < arguments.limit);
+  return answer(arguments.json ? to_json(all, Layout::kIndented) : history_text(all, output_palette()));
 }
 
 v1::CaptureRequest capture_request(const Arguments& arguments) {
   v1::CaptureRequest request;
-  request.set_pid(arguments.pid);
+  request.set_pid(arguments.subject.pid());
   request.set_duration_seconds(arguments.duration.count());
   request.set_sample_interval_bytes(arguments.sample_interval);
   request.set_min_size_bytes(arguments.min_size);
@@ -70,23 +74,24 @@ ExitCode capture(const Arguments& arguments) {
   const Interrupts interrupts;
   PrivateDaemon private_daemon;
   auto daemon = connect(arguments);
-  if (!daemon && daemon.error().kind == CallError::kNoDaemon && !arguments.socket) {
+  if (!daemon && daemon.error().kind == CallError::kNoDaemon && !arguments.names_endpoint) {
     if (geteuid() != 0) {
-      tell(std::format("no daemon is running, and probing needs root. Run: sudo leakctl capture {}", arguments.pid));
+      tell(std::format("no daemon is running, and probing needs root. Run: sudo leakctl capture {}",
+                       arguments.subject.pid()));
       return kNoDaemon;
     }
-    daemon = private_daemon.start(arguments.pid, interrupts.first());
+    daemon = private_daemon.start(arguments.subject.pid(), interrupts.first());
   }
   if (!daemon) return complain(daemon.error());
 
-  ProgressLine progress(arguments.pid);
+  ProgressLine progress(arguments.subject.pid());
   const auto report =
       daemon->capture(capture_request(arguments), std::bind_front(&ProgressLine::show, &progress), interrupts.first());
   progress.erase();
   if (report || report.error().kind != CallError::kCancelled || !progress.probes_were_live()) {
-    return answer(report, arguments);
+    return present(report, *daemon, arguments);
   }
-  const ExitCode code = answer(daemon->report(arguments.pid, interrupts.second()), arguments);
+  const ExitCode code = present(daemon->report(arguments.subject, interrupts.second()), *daemon, arguments);
   return code == kAnswered ? kInterrupted : code;
 }
 
@@ -138,10 +143,16 @@ ExitCode run(const Arguments& arguments) {
   switch (arguments.command) {
     case Command::kStatus:
       return status(arguments);
+    case Command::kTop:
+      return top(arguments);
     case Command::kCapture:
       return capture(arguments);
     case Command::kReport:
       return report(arguments);
+    case Command::kHistory:
+      return history(arguments);
+    case Command::kDoctor:
+      return doctor(arguments);
     case Command::kAlerts:
       return alerts(arguments);
     case Command::kRun:

@@ -50,7 +50,7 @@ PrivateDaemon::~PrivateDaemon() {
 Reply<Connection> PrivateDaemon::start(int scope_pid, const std::stop_token& stop) {
   if (const auto spawned = spawn(scope_pid); !spawned) return refused(spawned.error().message);
   for (const Seconds deadline = monotonic_now() + kStartPatience; monotonic_now() < deadline;) {
-    if (auto connection = Connection::open(socket())) return connection;
+    if (auto connection = Connection::open({socket()})) return connection;
     if (!running()) return refused(last_words());
     if (stop.stop_requested()) return std::unexpected(CallError{CallError::kCancelled, "interrupted."});
     std::this_thread::sleep_for(kPollInterval);

@@ -79,21 +79,6 @@ std::string findings_table(const v1::Report& report, const Palette& palette) {
   return text;
 }
 
-std::string stacks_of(const v1::Finding& finding, const TextStyle& style) {
-  std::string text = std::format("\nStack of {}, innermost call first:\n", short_place(finding.line()));
-  text += stack_text(finding.stack(), finding.line(), style);
-  if (style.all_frames) {
-    for (const auto& other : finding.other_stacks()) {
-      text += std::format("\nAnother stack through that line, {}:\n", rate(other.bytes_per_second()));
-      text += stack_text(other.frames(), finding.line(), style);
-    }
-  } else if (!finding.other_stacks().empty()) {
-    const auto hint = counted(finding.other_stacks().size(), "lighter stack") + " through this line: see --all-frames";
-    text += std::format("  {}\n", style.palette.faint(hint));
-  }
-  return text;
-}
-
 }  // namespace
 
 std::string outcome_word(const v1::Report& report, const Palette& palette) {
@@ -129,6 +114,21 @@ std::vector<std::string> remarks_on(const v1::Finding& finding, const Palette& p
   return remarks;
 }
 
+std::string stacks_text(const v1::Finding& finding, const TextStyle& style) {
+  std::string text = std::format("Stack of {}, innermost call first:\n", short_place(finding.line()));
+  text += stack_text(finding.stack(), finding.line(), style);
+  if (style.all_frames) {
+    for (const auto& other : finding.other_stacks()) {
+      text += std::format("\nAnother stack through that line, {}:\n", rate(other.bytes_per_second()));
+      text += stack_text(other.frames(), finding.line(), style);
+    }
+  } else if (!finding.other_stacks().empty()) {
+    const auto hint = counted(finding.other_stacks().size(), "lighter stack") + " through this line: see --all-frames";
+    text += std::format("  {}\n", style.palette.faint(hint));
+  }
+  return text;
+}
+
 std::string refusal_text(const v1::OutOfMemory& refusal, const TextStyle& style) {
   std::string text =
       std::format("{} at {}: {} refused {}\n", style.palette.bad("Out of memory"), local_time(refusal.time().seconds()),
@@ -144,7 +144,7 @@ std::string report_text(const v1::Report& report, const TextStyle& style) {
   std::string text = headline(report, style.palette) + findings_table(report, style.palette);
   for (const auto& [rank, finding] : std::views::enumerate(report.findings())) {
     const bool wanted = rank == 0 || style.all_frames || finding.share() >= kShareWorthAStack;
-    if (wanted && !finding.stack().empty()) text += stacks_of(finding, style);
+    if (wanted && !finding.stack().empty()) text += '\n' + stacks_text(finding, style);
   }
   if (report.has_out_of_memory()) text += '\n' + refusal_text(report.out_of_memory(), style);
   auto evidence = evidence_of(report, style.palette);

@@ -19,6 +19,9 @@ std::string answer_text(const v1::Report& report);
 // Lines that qualify a finding: its thread, and any doubt.
 std::vector<std::string> remarks_on(const v1::Finding& finding, const Palette& palette);
 
+// A finding's heaviest stack, or all of them.
+std::string stacks_text(const v1::Finding& finding, const TextStyle& style);
+
 // The call that a device or pool refused, and who held the memory.
 std::string refusal_text(const v1::OutOfMemory& refusal, const TextStyle& style);
 

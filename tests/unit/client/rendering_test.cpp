@@ -1,13 +1,15 @@
 #include <gmock/gmock.h>
-#include <google/protobuf/text_format.h>
 
 #include <cstdlib>
 #include <ctime>
 
 #include "client/alert_text.h"
+#include "client/checks_text.h"
+#include "client/history_text.h"
 #include "client/json.h"
 #include "client/report_text.h"
 #include "client/status_text.h"
+#include "tests/unit/client/messages.h"
 
 namespace leakd::client {
 namespace {
@@ -16,13 +18,6 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
-
-template <typename Message>
-Message parsed(const std::string& text) {
-  Message message;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message));
-  return message;
-}
 
 std::string report(const std::string& text, const TextStyle& style = {}) {
   return report_text(parsed<v1::Report>(text), style);
@@ -244,21 +239,6 @@ TEST(Report, PointsToTheWorkerThatLeaks) {
               HasSubstr("'leakctl report 6'"));
 }
 
-// Sets every string in the message, and in one element of each of its lists, so that no new field is forgotten.
-void poison(google::protobuf::Message& message) {
-  using Field = google::protobuf::FieldDescriptor;
-  const auto& access = *message.GetReflection();
-  for (int index = 0; index < message.GetDescriptor()->field_count(); ++index) {
-    const Field* field = message.GetDescriptor()->field(index);
-    if (field->cpp_type() == Field::CPPTYPE_STRING) {
-      field->is_repeated() ? access.AddString(&message, field, "\x1b[2J")
-                           : access.SetString(&message, field, "\x1b[2J");
-    } else if (field->cpp_type() == Field::CPPTYPE_MESSAGE) {
-      poison(field->is_repeated() ? *access.AddMessage(&message, field) : *access.MutableMessage(&message, field));
-    }
-  }
-}
-
 TEST(Text, NeverCarriesAJobsEscapeSequences) {
   auto poisoned_report = parsed<v1::Report>("job { processes: 2 }");
   auto alert = parsed<v1::Alert>("whole_job: true change: CHANGE_RESOLVED");
@@ -266,8 +246,13 @@ TEST(Text, NeverCarriesAJobsEscapeSequences) {
   poison(poisoned_report);
   poison(alert);
   poison(status);
-  for (const auto& text : {report_text(poisoned_report, {}), report_text(poisoned_report, {.all_frames = true}),
-                           alert_text(alert, {}), status_text(status, {})}) {
+  v1::ListHistoryResponse history;
+  v1::RunChecksResponse checks;
+  poison(history);
+  poison(checks);
+  for (const auto& text :
+       {report_text(poisoned_report, {}), report_text(poisoned_report, {.all_frames = true}), alert_text(alert, {}),
+        status_text(status, {}), history_text(history, {}), checks_text(checks, 1, {})}) {
     EXPECT_THAT(text, AllOf(HasSubstr("\\x1b[2J"), Not(HasSubstr("\x1b"))));
   }
 }
@@ -360,6 +345,41 @@ TEST(Status, ListsGpusAndWhatIsNotCovered) {
 
 TEST(Status, SaysWhyNothingCanBeProbed) {
   EXPECT_THAT(status_text(parsed<v1::Status>("probe_problem: 'no BTF'"), {}), HasSubstr("unavailable: no BTF\n"));
+}
+
+TEST(History, SaysHowEachEnded) {
+  setenv("TZ", "UTC", 1);
+  tzset();
+  EXPECT_EQ(history_text(parsed<v1::ListHistoryResponse>(R"pb(
+                           entries {
+                             history_id: 12
+                             process { pid: 7 name: "a.py" user: "ml" }
+                             job: "slurm:5"
+                             summary {
+                               verdict: VERDICT_LEAK
+                               line { file: "/a.py" line: 3 }
+                             }
+                             ending { kind: KIND_OOM_KILLED cause: CAUSE_LEAK peak_bytes: 2048 lifetime_seconds: 7800 }
+                           }
+                           next_page_token: "more"
+                         )pb"),
+                         {}),
+            R"(ID  ENDED                PID  USER  NAME  JOB        RAN  PEAK  HOW       VERDICT  LINE
+12  1970-01-01 00:00:00    7  ml    a.py  slurm:5  2h10m  2.0K  OOM:leak  LEAK     a.py:3
+
+For the details: leakctl report --id 12
+There are older ones: raise --limit.
+)");
+}
+
+TEST(Checks, GiveTheRemedyUnderTheCause) {
+  EXPECT_EQ(checks_text(parsed<v1::RunChecksResponse>(R"pb(
+                          machine { name: "probes" state: STATE_OK detail: "session" }
+                          process { name: "libc" state: STATE_FAILED detail: "static" remedy: "link it" }
+                        )pb"),
+                        7, {}),
+            "Machine\n  ok       probes  session\n\nProcess 7\n  FAILED   libc  static\n"
+            "                 fix: link it\n\nleakd cannot name a line: 1 check failed.\n");
 }
 
 TEST(Json, AlwaysHasAVerdictAndUsesTheProtosNames) {

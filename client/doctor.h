@@ -1,0 +1,10 @@
+#pragma once
+
+#include "client/arguments.h"
+
+namespace leakd::client {
+
+// `leakctl doctor`: the daemon's checks. With no daemon, a private one's, or else those that need no privilege.
+ExitCode doctor(const Arguments& arguments);
+
+}  // namespace leakd::client
