@@ -68,12 +68,13 @@ Result<> serve(const Options& options) {
   if (!watcher) return std::unexpected(watcher.error());
   auto tracing = set_up_tracing(options);
   if (!tracing) spdlog::warn("can watch, but not name lines: {}", tracing.error().message);
+  Store store(options.state_folder, static_cast<uint64_t>(config->history_bytes));
   Engine engine(std::move(*watcher), std::move(*config), options.scope.describe(), std::move(tracing),
-                options.watch_only);
+                options.watch_only, store);
   engine.tick();
-  const auto server = Server::listen(options.socket, engine);
+  auto server = Server::listen(options.endpoints, engine);
   if (!server) return std::unexpected(server.error());
-  spdlog::info("watching {}; listening on {}", options.scope.describe(), options.socket);
+  spdlog::info("watching {}; listening on {}", options.scope.describe(), options.endpoints.socket);
 
   while (true) {
     constexpr timespec kTick{.tv_sec = 1};
@@ -81,6 +82,7 @@ Result<> serve(const Options& options) {
     if (number == SIGINT || number == SIGTERM) return {};
     if (number == SIGHUP) reload(engine, options.config);
     engine.tick();
+    server->tick();
   }
 }
 

@@ -7,6 +7,7 @@
 #include "common/paths.h"
 #include "common/units.h"
 #include "daemon/config/config.h"
+#include "daemon/watch/procfs.h"
 
 namespace leakd {
 namespace {
@@ -20,20 +21,46 @@ uint64_t ring_bytes_of(const std::string& text) {
   return std::bit_ceil(*bytes);
 }
 
+std::string complaint_about_address(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  const std::string host = address.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  const bool good = colon != std::string::npos && !host.empty() && whole_number<uint16_t>(address.substr(colon + 1)) &&
+                    !host.contains(',') && (bracketed || !host.contains(':'));
+  return good ? "" : "expected HOST:PORT, such as 127.0.0.1:9753 or [::]:9753";
+}
+
+void add_network_options(CLI::App& app, Endpoints& endpoints) {
+  app.add_option("--metrics-listen", endpoints.metrics, "Where Prometheus may scrape, or off")
+      ->type_name("HOST:PORT")
+      ->check(
+          [](const std::string& address) { return address == Endpoints::kOff ? "" : complaint_about_address(address); })
+      ->capture_default_str();
+  auto* tcp = app.add_option("--tcp-listen", endpoints.tcp, "Serve the API here too, over mutual TLS")
+                  ->type_name("HOST:PORT")
+                  ->check(complaint_about_address);
+  for (auto* file : {app.add_option("--tls-cert", endpoints.certificate, "The daemon's certificate chain"),
+                     app.add_option("--tls-key", endpoints.key, "Its private key"),
+                     app.add_option("--tls-client-ca", endpoints.client_authority,
+                                    "Clients with a certificate from this authority see every process")}) {
+    tcp->needs(file->type_name("PEM")->needs(tcp));
+  }
+}
+
 }  // namespace
 
 std::expected<Options, int> parse_options(int count, char** arguments) {
-  Options options{.socket = std::string(kDefaultSocket), .config = std::string(kDefaultConfigPath)};
+  Options options{.endpoints = {.socket = std::string(kDefaultSocket)}, .config = std::string(kDefaultConfigPath)};
   CLI::App app("Watches processes, and names the line of each that leaks memory.", "leakd");
   app.set_version_flag("--version", LEAKD_VERSION);
-  app.add_option("--socket", options.socket, "Where to serve the API")->capture_default_str();
+  app.add_option("--socket", options.endpoints.socket, "Where to serve the API")->capture_default_str();
   app.add_option("--config", options.config, "The settings, read again on SIGHUP")->capture_default_str();
   app.add_flag("--check-config", options.check_config, "Check the settings and exit");
   app.add_option("--scope-pid", options.scope.pid, "Look only at this process and its descendants");
   app.add_option("--scope-cgroup", options.scope.cgroup, "Look only at this cgroup and those below it");
   app.add_flag("--watch-only", options.watch_only, "Start no capture unasked");
-  app.add_option("--state-dir", "Where to keep state; this release keeps none");
-  app.add_option("--metrics-listen", "Only off: this release has no exporter")->check(CLI::IsMember({"off"}));
+  app.add_option("--state-dir", options.state_folder, "Where to keep the history")->capture_default_str();
+  add_network_options(app, options.endpoints);
   app.add_option("--log-level", options.log_level)
       ->check(CLI::IsMember({"debug", "info", "warning", "error", "off"}))
       ->capture_default_str();

@@ -4,13 +4,15 @@
 #include <optional>
 #include <string>
 
+#include "daemon/serve/server.h"
 #include "daemon/trace/uprobe_links.h"
 #include "daemon/watch/scope.h"
 
 namespace leakd {
 
 struct Options {
-  std::string socket;
+  Endpoints endpoints;
+  std::string state_folder = "/var/lib/leakd";
   std::string config;
   std::string log_level = "info";
   Scope scope;

@@ -46,6 +46,9 @@ Keys settings_of(Config& config) {
       {"alerts.urgent_within", into(config.alerts.urgent_within, values::duration, 0s, 7 * 24h)},
       {"alerts.resolve_after", into(config.alerts.resolve_after, values::duration, 1s, 24h)},
       {"alerts.update_interval", into(config.alerts.update_interval, values::duration, 1s, 24h)},
+      {"access.group", into(config.access.group, values::group)},
+      {"access.user_capture", into(config.access.user_capture, values::duration, 0s, 1h)},
+      {"history.max_size", into(config.history_bytes, values::size_from, 1 << 20)},
   };
 }
 
@@ -79,7 +82,7 @@ class Parser {
   Parser() {
     keys_.emplace("include", [this](const toml::node& node) { return read_rules(node, "include", config_.include); });
     keys_.emplace("exclude", [this](const toml::node& node) { return read_rules(node, "exclude", config_.exclude); });
-    for (const std::string table : {"budget", "trend", "alerts"}) {
+    for (const std::string table : {"budget", "trend", "alerts", "access", "history"}) {
       keys_.emplace(table, [this, table](const toml::node& node) -> Result<> {
         if (!node.is_table()) return fail(Failure::kInvalid, "expected a table, written [{}]", table);
         read_table(*node.as_table(), table, keys_);

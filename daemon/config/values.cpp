@@ -1,5 +1,7 @@
 #include "daemon/config/values.h"
 
+#include <grp.h>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 
@@ -41,6 +43,12 @@ Result<double> size(const toml::node& node) {
   return parse_size(*text).transform([](uint64_t bytes) { return static_cast<double>(bytes); });
 }
 
+Result<double> size_from(const toml::node& node, double least) {
+  auto bytes = size(node);
+  if (!bytes || *bytes >= least) return bytes;
+  return expected(std::format("a size of at least {}", format_size(least)), node);
+}
+
 Result<double> rate(const toml::node& node) {
   const std::string text = text_with_unit(node).value_or("");
   if (text == "0") return 0;
@@ -72,6 +80,18 @@ Result<double> share(const toml::node& node, double most) {
     return percent / 100;
   }
   return expected(std::format("a percentage from 0% to {}%, such as \"0.5%\"", most * 100), node);
+}
+
+Result<gid_t> group(const toml::node& node) {
+  if (const auto number = node.value<gid_t>(); number && node.is_integer()) return *number;
+  const std::string name = node.value_or(std::string());
+  if (gid_t number = 0; absl::SimpleAtoi(name, &number)) return number;
+  ::group entry{};
+  ::group* found = nullptr;
+  std::vector<char> members(1 << 20);
+  getgrnam_r(name.c_str(), &entry, members.data(), members.size(), &found);
+  if (found == nullptr) return expected("the name of a group that exists, or a group's number", node);
+  return found->gr_gid;
 }
 
 Result<std::vector<std::string>> globs(const toml::node& node) {

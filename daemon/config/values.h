@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <vector>
 
@@ -13,9 +15,11 @@ namespace leakd::config_values {
 
 Result<bool> flag(const toml::node& node);
 Result<double> size(const toml::node& node);
+Result<double> size_from(const toml::node& node, double least);
 Result<double> rate(const toml::node& node);  // in bytes a second
 Result<Seconds> duration(const toml::node& node, Seconds least, Seconds most);
 Result<double> share(const toml::node& node, double most);
+Result<gid_t> group(const toml::node& node);  // by name or number
 Result<std::vector<std::string>> globs(const toml::node& node);
 
 }  // namespace leakd::config_values

@@ -2,6 +2,12 @@
 leakd_library(verdict SOURCES case_file.cpp explanation.cpp LINKS leakd_diagnose)
 
 leakd_library(engine
-  SOURCES alert_desk.cpp analyst.cpp capture.cpp census_pair.cpp dispatcher.cpp engine.cpp messages.cpp registry.cpp
+  SOURCES alert_desk.cpp analyst.cpp capture.cpp census_pair.cpp dispatcher.cpp messages.cpp profile.cpp registry.cpp
           stack_names.cpp
   LINKS leakd_census leakd_config leakd_proto leakd_trace leakd_verdict leakd_watch absl::btree)
+
+# What the API asks of the engine.
+leakd_library(answers
+  SOURCES checks.cpp chronicler.cpp engine.cpp engine_answers.cpp listings.cpp meters.cpp rows.cpp selection.cpp series.cpp
+  LINKS leakd_engine leakd_post_mortem leakd_store)
+leakd_library(post_mortem SOURCES post_mortem.cpp LINKS leakd_common leakd_proto)

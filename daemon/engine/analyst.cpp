@@ -29,6 +29,7 @@ std::optional<double> heap_bytes(const Target& target) {
 
 void Analyst::begin() {
   began_ = monotonic_now();
+  began_by_wall_clock_ = std::chrono::system_clock::now();
   first_heap_bytes_ = heap_bytes(program_.target);
 }
 
@@ -125,6 +126,7 @@ CaptureResult Analyst::analyse(const Recording& recording) {
   }
   add_pinned_holes(result);
   std::ranges::stable_sort(result.findings, std::greater{}, &Finding::bytes_per_second);
+  result.profile = profiler_.profile(*recording.evidence, ranking, began_by_wall_clock_);
   add_notes(recording, result);
   return result;
 }

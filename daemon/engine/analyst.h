@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "daemon/engine/capture_result.h"
+#include "daemon/engine/profile.h"
 #include "daemon/engine/stack_names.h"
 #include "daemon/trace/recorder.h"
 
@@ -26,7 +27,9 @@ class Analyst {
 
   const Program& program_;
   StackNames names_;
+  Profiler profiler_{names_};
   Seconds began_{};
+  std::chrono::system_clock::time_point began_by_wall_clock_;
   std::optional<double> first_heap_bytes_;
   double heap_bytes_per_second_ = 0;
   absl::flat_hash_map<StackId, double> resident_shares_;  // as last seen, for when the job has ended

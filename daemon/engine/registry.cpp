@@ -28,10 +28,17 @@ JobState* Registry::job(const std::string& id) {
 
 ProcessState& Registry::admit(ProcessId id, Seconds now) {
   ProcessState* known = at(id);
-  if (known != nullptr && !known->ended) return *known;
+  if (known != nullptr && !known->ended) {
+    const Identity& was = known->identity;
+    const Identity& is = *watcher_.identity(id);
+    if (is.job != was.job || is.cgroup != was.cgroup || is.uid != was.uid || is.privileged != was.privileged) {
+      identify(*known, is, now);
+    }
+    return *known;
+  }
   // A process can come back into a cgroup scope. Its earlier self stays in a queue of the ended, to no effect.
   const Identity& identity = *watcher_.identity(id);
-  ProcessState fresh{.id = id, .memory = TrendTracker(identity.age)};
+  ProcessState fresh{.id = id, .memory = TrendTracker(identity.age), .born = now - identity.age};
   if (known != nullptr) fresh.captures = std::move(known->captures);
   ProcessState& process = processes_.insert_or_assign(id, std::move(fresh)).first->second;
   latest_by_pid_[id.pid] = id;
@@ -41,6 +48,11 @@ ProcessState& Registry::admit(ProcessId id, Seconds now) {
 
 void Registry::identify(ProcessState& process, const Identity& identity, Seconds now) {
   if (process.identity.job != identity.job) leave_job(process);
+  if (process.identity.uid != identity.uid || (process.identity.privileged && !identity.privileged)) {
+    // Its stacks were another's secrets.
+    process.case_file = {};
+    process.profile.reset();
+  }
   process.identity = identity;
   process.covered = config_.covers(identity);
   const auto nodes = static_cast<int>(identity.node_count);
@@ -64,9 +76,10 @@ void Registry::leave_job(const ProcessState& process) {
 }
 
 void Registry::retire(ProcessState& process) {
-  leave_job(process);
   process.ended = true;
-  auto& queue = process.captures || process.trend().suspected ? ended_notable_ : ended_plain_;
+  const bool notable = on_end_(process);
+  leave_job(process);
+  auto& queue = notable || process.captures || process.trend().suspected ? ended_notable_ : ended_plain_;
   queue.push_back(process.id);
   if (queue.size() <= kMostEnded) return;
   const ProcessId oldest = queue.front();
@@ -80,11 +93,6 @@ void Registry::retire(ProcessState& process) {
 }
 
 void Registry::observe(ProcessState& process, const ProcessSample& sample, Seconds now) {
-  const Identity& identity = *watcher_.identity(process.id);
-  const Identity& known = process.identity;
-  if (identity.job != known.job || identity.cgroup != known.cgroup || identity.uid != known.uid) {
-    identify(process, identity, now);
-  }
   process.usage = sample.usage;
   process.address_space_bytes = sample.address_space;
   if (!process.covered) return;
@@ -130,6 +138,7 @@ void Registry::poll(Seconds now) {
     identify(process, *watcher_.identity(id), now);
     process.memory = TrendTracker(Seconds::zero());
     process.address_space.reset();
+    process.profile.reset();
     process.case_file = {};
   }
   for (const ProcessId id : changes.ended) {

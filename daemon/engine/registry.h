@@ -5,6 +5,7 @@
 #include <absl/container/node_hash_map.h>
 
 #include <deque>
+#include <functional>
 
 #include "daemon/config/config.h"
 #include "daemon/engine/subjects.h"
@@ -19,6 +20,9 @@ class Registry {
 
   Registry(Watcher watcher, Config config) : watcher_(std::move(watcher)), config_(std::move(config)) {}
 
+  // `listener` hears of each end while the process is still in its job, and says whether it is worth remembering.
+  void on_end(std::function<bool(ProcessState&)> listener) { on_end_ = std::move(listener); }
+
   // Samples memory and updates the trends.
   void poll(Seconds now);
   void reconfigure(Seconds now, Config config);
@@ -31,6 +35,9 @@ class Registry {
   ProcessState* at(ProcessId id);
   JobState* job(const std::string& id);
   JobState* job_of(const ProcessState& process) { return process.ended ? nullptr : job(process.identity.job); }
+
+  const auto& processes() const { return processes_; }  // with the ended
+  const auto& jobs() const { return jobs_; }
 
   // Only these need attention each second. Who has dealt with one for good says so with settle().
   const absl::btree_set<ProcessId>& active() const { return active_; }
@@ -52,6 +59,7 @@ class Registry {
 
   Watcher watcher_;
   Config config_;
+  std::function<bool(ProcessState&)> on_end_ = [](ProcessState&) { return false; };
   absl::node_hash_map<ProcessId, ProcessState> processes_;
   absl::node_hash_map<std::string, JobState> jobs_;
   // Of jobs with no process left, until they have refilled: a service that restarts is still the same job.

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "common/result.h"
 
@@ -9,14 +10,28 @@ namespace leakd {
 
 class Engine;
 
-// Serves leakd.v1 on a Unix socket that only the daemon's own user can open.
+struct Endpoints {
+  static constexpr std::string_view kOff = "off";
+
+  std::string socket;
+  std::string metrics = "127.0.0.1:9753";
+  std::string tcp;  // empty for none; else these three name PEM files
+  std::string certificate;
+  std::string key;
+  std::string client_authority;
+};
+
+// Serves leakd.v1 on a Unix socket and perhaps over mutual TLS, and the metrics over HTTP.
 class Server {
  public:
-  static Result<Server> listen(const std::string& socket_path, Engine& engine);
+  static Result<Server> listen(const Endpoints& endpoints, Engine& engine);
 
   Server(Server&&) noexcept;
   // Cancels the calls that are under way, and waits for them.
   ~Server();
+
+  // Call it about once a second.
+  void tick();
 
  private:
   struct Parts;

@@ -1,6 +1,7 @@
 #include "daemon/watch/procfs.h"
 
 #include <dirent.h>
+#include <sys/stat.h>
 
 #include <absl/hash/hash.h>
 #include <absl/strings/ascii.h>
@@ -189,12 +190,20 @@ Result<ProcessStat> ProcFs::stat(pid_t pid) const {
 }
 
 std::optional<ProcessStatus> ProcFs::status(pid_t pid) const {
-  const auto status = parse_status(text(pid, "status"));
+  const auto read_status = [this](const std::string& path) {
+    // The kernel gives the file to the effective user, or to root if the process is not dumpable or is exiting.
+    struct stat file{};
+    fstatat(directory_.get(), path.c_str(), &file, 0);
+    auto status = parse_status(text(path));
+    if (status) status->privileged = file.st_uid != status->uid;
+    return status;
+  };
+  const auto status = read_status(std::format("{}/status", pid));
   if (!status || status->usage) return status;
   // A main thread that has exited shows no memory, but the other threads do.
   const auto threads = list_numbers(directory_.get(), std::format("{}/task", pid));
   if (!threads || threads->size() < 2) return status;
-  return parse_status(text(pid, std::format("task/{}/status", threads->back().pid)));
+  return read_status(std::format("{}/task/{}/status", pid, threads->back().pid));
 }
 
 Seconds ProcFs::age(uint64_t start_ticks) const {

@@ -36,6 +36,7 @@ struct ProcessStat {
 struct ProcessStatus {
   pid_t process = 0;  // differs from the number asked for if that is a thread's
   uid_t uid = 0;
+  bool privileged = false;     // as in Identity
   std::optional<Usage> usage;  // unset while it exits
   uint64_t address_space = 0;
 };

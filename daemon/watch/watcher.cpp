@@ -211,7 +211,7 @@ class Watcher::State {
         .stat_file = keep_open(pid),
         .stat = stat,
         .cgroups = std::move(paths),
-        .identity = {.parent = stat.parent, .uid = status->uid, .age = age},
+        .identity = {.parent = stat.parent, .uid = status->uid, .privileged = status->privileged, .age = age},
     });
     start_clocks(*process, now());
     take_claims(*process, *claims);
@@ -277,6 +277,7 @@ class Watcher::State {
     const auto status = proc_.status(process.sample.id.pid);
     if (!status || !status->usage) return;
     process.identity.uid = status->uid;
+    process.identity.privileged = status->privileged;
     process.sample.usage = *status->usage;
     process.sample.address_space = status->address_space;
     if (distance(status->usage->total(), process.moved_to) < kMovementBytes) return;

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from harness import LEAKCTL, LEAKD
+from harness import LEAKCTL, LEAKD, api
 from harness.daemon import Daemon
 from harness.processes import Process
 from harness.workloads import Workloads
@@ -53,3 +53,10 @@ def start_daemon():
 def daemon(start_daemon):
     """A daemon that probes only when it is asked to."""
     return start_daemon("--watch-only")
+
+
+@pytest.fixture
+def connect():
+    """connect(daemon) gives its API as root, and connect(daemon, uid, groups) as another user."""
+    with contextlib.ExitStack() as stack:
+        yield lambda daemon, *user: stack.enter_context((api.connect_as if user else api.connect)(daemon.socket, *user))

@@ -1,13 +1,12 @@
 """Alerts are raised, updated and resolved in order, and a client that comes back misses none."""
 
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from checks import place
+from harness.cgroups import memory_cgroup
 from harness.workloads import marked_line
 
 LIMIT = 512 << 20  # steady_leak.c reaches it in three minutes
@@ -33,30 +32,10 @@ def follow(start):
     return lambda daemon, *flags: start(*daemon.command("alerts", "--follow", "--json", *flags), stderr=subprocess.PIPE)
 
 
-def make_memory_cgroup(name):
-    """Gives the new cgroup's folder, and the name of its limit file."""
-    lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
-    own = {controller: path.lstrip("/") for _, controllers, path in lines for controller in controllers.split(",")}
-    if "memory" in own:
-        parent, limit_file = Path("/sys/fs/cgroup/memory", own["memory"]), "memory.limit_in_bytes"
-    else:
-        # In version 2, a cgroup that holds processes cannot hand out controllers, unless it is the root.
-        parent, limit_file = Path("/sys/fs/cgroup", own[""]), "memory.max"
-        while "memory" not in (parent / "cgroup.subtree_control").read_text().split():
-            assert parent != Path("/sys/fs/cgroup"), "no cgroup hands out the memory controller"
-            parent = parent.parent
-    (parent / name).mkdir()
-    return parent / name, limit_file
-
-
 @pytest.fixture
 def limited_cgroup():
-    folder, limit_file = make_memory_cgroup(f"leakd-test-{os.getpid()}")
-    try:
-        (folder / limit_file).write_text(str(LIMIT))
-        yield folder
-    finally:
-        folder.rmdir()
+    with memory_cgroup(LIMIT) as cgroup:
+        yield cgroup
 
 
 def test_an_alert_is_raised_then_resolved_and_can_be_replayed(start_workload, start_daemon, follow):
@@ -106,8 +85,7 @@ def test_an_unknown_sequence_number_starts_afresh(daemon):
 
 
 def test_a_job_hears_of_its_line_before_its_cgroup_kills_it(limited_cgroup, start, workloads, start_daemon, follow):
-    script = 'echo $$ > "$0/cgroup.procs" && exec "$1"'
-    job = start("sh", "-c", script, limited_cgroup, workloads.compiled("steady_leak.c"))
+    job = start(*limited_cgroup.command(workloads.compiled("steady_leak.c")))
     job.expect("ready")
     daemon = start_daemon()
     alert = alerts_until(follow(daemon), lambda alert: names_a_line(alert) or is_resolved(alert))[-1]
@@ -118,6 +96,6 @@ def test_a_job_hears_of_its_line_before_its_cgroup_kills_it(limited_cgroup, star
     report = daemon.report(job.pid)
     exhaustion = report["exhaustion"]
     assert int(exhaustion["limit_bytes"]) == LIMIT
-    assert exhaustion["limit"].endswith(limited_cgroup.name)
+    assert exhaustion["limit"].endswith(limited_cgroup.folder.name)
     room = LIMIT - int(report["usage"]["anonymous_bytes"])
     assert exhaustion["seconds_left"] == pytest.approx(room / report["growth"]["bytes_per_second"], rel=0.2)

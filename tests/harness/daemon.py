@@ -46,7 +46,10 @@ class Capture(Process):
 
 
 class Daemon:
-    """`config` is the TOML text, `launcher` the command that runs leakd, `user` a uid and `scope` a pid."""
+    """`config` is the TOML text, `launcher` the command that runs leakd, `user` a uid and `scope` a pid.
+
+    The history is beside the socket, unless `state` names a folder for it.
+    """
 
     def __init__(
         self,
@@ -55,6 +58,8 @@ class Daemon:
         launcher: Iterable[object] = (LEAKD,),
         user: int | None = None,
         scope: int | None = None,
+        state: Path | None = None,
+        metrics: str = "off",
     ) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="leakd-")
         self.folder = Path(self._folder.name)
@@ -64,8 +69,9 @@ class Daemon:
         if user is not None:
             os.chown(self.folder, user, user)
         self._user = user
-        self._command = [*launcher, "--socket", self.socket, "--state-dir", self.folder, "--config", self.config]
-        self._command += ["--scope-pid", scope or os.getpid(), "--metrics-listen", "off", *flags]
+        self._command = [*launcher, "--socket", self.socket, "--state-dir", state or self.folder]
+        self._command += ["--config", self.config, "--scope-pid", scope or os.getpid()]
+        self._command += ["--metrics-listen", metrics, *flags]
         self.start()
 
     def __enter__(self) -> Self:

@@ -1,0 +1,115 @@
+"""The exporter, the alert rules and the dashboard, against a real Prometheus and a real Alertmanager."""
+
+import json
+import re
+import shutil
+import socket
+import urllib.parse
+import urllib.request
+
+import pytest
+
+from harness import BUILD, ROOT
+from harness.cgroups import memory_cgroup
+from harness.daemon import run
+from harness.processes import PATIENCE, wait_for
+
+MONITORING = BUILD / "monitoring/usr"
+RULES = ROOT / "deploy/prometheus/leakd.rules.yml"
+
+
+def get(address, path, **query):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://{address}{path}?{urllib.parse.urlencode(query)}", timeout=PATIENCE) as reply:
+        return reply.read().decode()
+
+
+def promtool(*words, **options):
+    reply = run(MONITORING / "bin/promtool", *words, **options)
+    assert reply.returncode == 0, reply.stdout + reply.stderr
+
+
+@pytest.fixture
+def cgroup():
+    with memory_cgroup(1 << 30) as made:
+        yield made
+
+
+@pytest.fixture
+def serve(start, tmp_path):
+    """Starts a server on a free port of loopback, and gives its address. JSON is YAML too."""
+
+    def serve(program, config, *flags):
+        (tmp_path / f"{program}.yml").write_text(json.dumps(config))
+        # Debian's builds look for their templates where the package would have put them.
+        script = f'mount --bind {MONITORING}/share /usr/share && exec "$@"'
+        command = [MONITORING / "bin" / program, f"--config.file={program}.yml", "--web.listen-address=127.0.0.1:0"]
+        log = tmp_path / f"{program}.log"
+        with log.open("w") as output:
+            start("unshare", "--mount", "sh", "-c", script, "sh", *command, *flags, cwd=tmp_path, stderr=output)
+        return wait_for(program, lambda: re.search(r'"Listening on" address=(\S+)', log.read_text()))[1]
+
+    return serve
+
+
+def test_the_rules_pass_their_tests():
+    promtool("check", "rules", "--lint-fatal", RULES)
+    promtool("test", "rules", RULES.with_name("leakd.rules.test.yml"))
+
+
+def test_a_leak_reaches_alertmanager_and_each_panel_of_the_dashboard(cgroup, start, workloads, start_daemon, serve):
+    job = start(*cgroup.command(workloads.compiled("steady_leak.c")))
+    exporter = start_daemon(metrics="127.0.0.1:0").status()["metrics_address"]
+    routing = {"route": {"receiver": "none"}, "receivers": [{"name": "none"}]}
+    alertmanager = serve("prometheus-alertmanager", routing, "--storage.path=alerts", "--cluster.listen-address=")
+    config = {
+        "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
+        "rule_files": [str(RULES)],
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
+        "scrape_configs": [{"job_name": "leakd", "static_configs": [{"targets": [exporter]}]}],
+    }
+    prometheus = serve("prometheus", config, "--storage.tsdb.path=series")
+
+    def query(expression):
+        return json.loads(get(prometheus, "/api/v1/query", query=expression))["data"]["result"]
+
+    (alert,) = wait_for("an alert", lambda: json.loads(get(alertmanager, "/api/v2/alerts")), interval=1)
+    expected = {"alertname": "LeakdJobNearLimit", "job_id": f"session:{job.pid}", "name": "steady_leak"}
+    assert alert["labels"].items() >= expected.items()
+    wait_for("the line to be found", lambda: query('ALERTS{alertname="LeakdJobLeaks"}'), interval=1)
+    wait_for("its cost to show", lambda: query("leakd_probe_cost_seconds_total > 0"), interval=1)
+    text = get(exporter, "/metrics")
+    promtool("check", "metrics", input=text)
+    documented = set(re.findall(r"^\| `(\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE))
+    served = set(re.findall(r"^# TYPE ((?:leakd|process)_\w+)", text, re.MULTILINE))
+    assert set(re.findall(r"leakd_\w+", RULES.read_text())) <= served <= documented
+
+    for panel in json.loads((ROOT / "deploy/grafana/leakd.json").read_text())["panels"]:
+        for target in panel["targets"]:
+            assert query(re.sub(r"\$__\w+", "1m", target["expr"].replace("$instance", ".*"))), panel["title"]
+
+    job.kill()
+    wait_for("its series to go", lambda: not query(f'{{job_id="session:{job.pid}", __name__=~"leakd.*"}}'), interval=1)
+
+
+def test_a_name_stays_text_and_no_command_line_is_a_label(start, workloads, start_daemon, tmp_path):
+    program = shutil.copy(workloads.compiled("sudden_need.c"), tmp_path / 'a"} 1\nforged{b="\\\x1b')
+    job = start(program, 20, "--password=hunter2")
+    exporter = start_daemon("--watch-only", metrics="127.0.0.1:0").status()["metrics_address"]
+    wait_for("the job's series", lambda: f'"session:{job.pid}"' in get(exporter, "/metrics"))
+    text = get(exporter, "/metrics")
+    promtool("check", "metrics", input=text)
+    assert "forged" in text
+    assert not re.search(r"^forged|\x1b|hunter2", text, re.MULTILINE)
+
+
+def test_a_taken_port_stops_nothing_and_is_used_once_it_is_free(start_daemon):
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        address = f"127.0.0.1:{squatter.getsockname()[1]}"
+        daemon = start_daemon(metrics=address)
+        status = daemon.status()
+        assert status["processes"] > 0
+        assert status["metrics_address"] == ""
+        assert f"{address} is taken" in daemon.log()
+    wait_for("the exporter", lambda: daemon.status()["metrics_address"] == address, interval=0.5)
+    assert "leakd_processes" in get(address, "/metrics")
