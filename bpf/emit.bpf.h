@@ -60,10 +60,12 @@ static __always_inline struct sample_event* reserve_with_stack(__u64 sp, __u64 b
   return event;
 }
 
+enum moment { AT_RETURN, AT_ENTRY };
+
 static __always_inline int emit_sample(const struct pt_regs* regs, const struct call* call, __u64 address,
-                                       __u64 footprint, __u32 size_class) {
+                                       __u64 footprint, __u32 size_class, enum moment moment) {
   struct task_struct* task = bpf_get_current_task_btf();
-  const __u64 sp = regs->sp;
+  const __u64 sp = moment == AT_ENTRY ? regs->sp + sizeof(__u64) : regs->sp;
   if (settings.python_frames && !emit_python_stack(task, sp)) return 0;
 
   const __u64 bytes = stack_top(task, sp) - sp;
@@ -82,7 +84,7 @@ static __always_inline int emit_sample(const struct pt_regs* regs, const struct 
   event->drawn_class = call->drawn_class;
   event->size_class = size_class;
   event->code_changes = code_changes;
-  event->ip = regs->ip;
+  event->ip = moment == AT_ENTRY ? read_word(regs->sp) : regs->ip;
   event->sp = sp;
   event->bp = regs->bp;
   event->bx = regs->bx;

@@ -10,6 +10,8 @@
 enum {
   MAX_SAMPLED_BLOCKS = 1 << 17,
   MAX_STACK_BYTES = 128 << 10,
+  MAX_POOLS = 32,
+  CUDA_OUT_OF_MEMORY = 2,                     // from the driver and from the runtime
   WATCHPOINTS = 4,                            // all that x86-64 has
   WATCHED_OBJECT_CLASS = FIRST_PYTHON_CLASS,  // marks the sample of a birth at a watchpoint; its size is its number
 };
@@ -19,12 +21,33 @@ enum probe_role {
   ROLE_FREE,
   ROLE_CODE_CHANGE,  // the dynamic loader has mapped or unmapped a library
   ROLE_FORK,         // the child will inherit the breakpoints
+  ROLE_POOL,         // a framework announces a block; the row is a pool_hook
+  ROLE_CUDA,         // the row is one of the CUDA table
+  ROLE_MARK,         // likewise, for the CUPTI library; it has no return probe
   ROLE_NONE,
 };
 
 enum probe_flag {
   PROBE_LEAF = 1,     // calls no other probed function for a small block, so its return probe may be skipped
   PROBE_STEPPED = 2,  // the kernel single-steps the instruction, which costs far more
+  // For ROLE_CUDA:
+  PROBE_RUNTIME = 4,      // it counts only if no driver call inside it did
+  PROBE_BOOKKEEPING = 8,  // it neither allocates nor frees
+  PROBE_ALLOCATES = 16,
+  PROBE_EXTENT = 32,  // it takes a cudaExtent on the stack
+};
+
+enum pool_hook { HOOK_TORCH, HOOK_BFC, HOOK_MXNET_ALLOC, HOOK_MXNET_FREE };
+enum pool_kind { POOL_TORCH = 1, POOL_BFC, POOL_MXNET };
+enum { HOST_POOL = 0xffff, POOL_KIND_SHIFT = 56 };
+
+// `instance` is the address of a BFC allocator. For the others it is a device's ordinal, or HOST_POOL.
+static inline __u64 pool_key(enum pool_kind kind, __u64 instance) { return (__u64)kind << POOL_KIND_SHIFT | instance; }
+
+enum probe_subject {
+  SUBJECT_HEAP,
+  SUBJECT_POOL,      // the blocks of one pool, sampled as the heap's are
+  SUBJECT_ACCOUNTS,  // every CUDA call, and the totals of every pool
 };
 
 // How to read one function's call. It travels as the probe's cookie. Arguments count from 1, and 0 is none.
@@ -33,9 +56,9 @@ struct probe_spec {
   __u8 flags;
   __u8 size_argument;
   __u8 count_argument;    // the size is multiplied by it
-  __u8 pointer_argument;  // the block to free or resize
+  __u8 pointer_argument;  // the block to free or resize; for CUDA, a structure to read
   __u8 result_argument;   // where the block is stored; the function then returns 0 for success
-  __u8 unused[2];
+  __u16 row;
 };
 
 // Fixed when the programs load.
@@ -43,6 +66,8 @@ struct probe_settings {
   __u64 min_size;
   __u64 max_size;
   __u64 ring_bytes;
+  __u64 pool;  // for SUBJECT_POOL
+  __u32 subject;
   __u32 process;        // its pid in the first namespace, or 0 where the daemon cannot know it
   __u8 thin_when_full;  // sample less as the ring fills
   __u8 python_frames;
@@ -63,10 +88,22 @@ struct probe_controls {
 struct probe_counters {
   __u64 hits;
   __u64 stepped_hits;
+  __u64 pool_hits;
   __u64 forks;
   __u64 lost_allocations;
   __u64 lost_frees;
+  __s64 pool_net_bytes;
   __s64 unsampled_net_bytes[SIZE_CLASSES];  // allocated less freed, of the blocks that no event tells of
+};
+
+// One pool's totals. Only PyTorch tells them: for the others, `used` is the sum of the calls that were seen.
+struct pool_gauge {
+  __u64 pool;  // 0 while it is free
+  __s64 used;
+  __s64 low, high;  // since the daemon last set them to `used`
+  __u64 reserved;
+  __u64 some_block;
+  __u64 has_freed;
 };
 
 #define WATCHED_WORD_UNKNOWN (~0ULL)
@@ -88,6 +125,7 @@ enum event_kind {
   EVENT_MOVE,         // a block that is being resized is set aside, as another thread may get its address at once
   EVENT_CODE_CHANGE,  // wakes the daemon to look at the mappings while they last
   EVENT_BUSY_WATCHPOINT,
+  EVENT_CUDA,
 };
 
 struct event_header {
@@ -99,6 +137,19 @@ struct block_event {
   struct event_header header;
   __u64 address;
   __u64 destination;
+};
+
+// A call that succeeded, or an allocation that ran out of memory. If it has a sample, that comes first, with `ended`
+// for its address.
+struct cuda_event {
+  struct event_header header;
+  __u32 row;
+  __u32 status;
+  __u64 began, ended;  // tickets
+  __u64 arguments[5];
+  __u64 result;     // what the result argument points to
+  __u64 detail[4];  // what the pointer argument points to
+  __u64 extent[3];
 };
 
 struct python_event {

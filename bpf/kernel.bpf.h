@@ -35,7 +35,9 @@ struct task_struct {
 #pragma clang attribute pop
 
 // The verifier refuses a computed offset into the registers, which is what the compiler would make of a switch.
+// A number above 3 must be a constant.
 static __always_inline __u64 argument(const struct pt_regs* regs, __u8 number) {
+  if (__builtin_constant_p(number) && number > 3) return number == 4 ? regs->cx : number == 5 ? regs->r8 : regs->r9;
   __u64 first = regs->di, second = regs->si, third = regs->dx;
   asm volatile("" : "+r"(first), "+r"(second), "+r"(third));
   return number == 1 ? first : number == 2 ? second : third;

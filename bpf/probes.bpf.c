@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 // The programs that serve every row of the allocator table. The row arrives as the probe's cookie.
-#include "bpf/emit.bpf.h"
+#include "bpf/cuda.bpf.h"
+#include "bpf/pools.bpf.h"
+#include "bpf/sampling.bpf.h"
 #include "bpf/watchpoints.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -47,27 +49,6 @@ static __always_inline int remember_sampled(__u64 address) {
 
 // No block has such an address.
 static __always_inline __u64 set_aside_address(void) { return (1UL << 63) | (__u32)bpf_get_current_pid_tgid(); }
-
-// A longjmp out of a call skips its return, so a recorded call is believed only while its return probe is in place.
-static __always_inline int is_inside(const struct call* call, __u64 sp) {
-  return call->sp >= sp && read_word(call->sp) == return_trampoline(bpf_get_current_task_btf());
-}
-
-static __always_inline int draw_sample(struct call* call, __u64 drawn_class) {
-  asm volatile("" : "+r"(drawn_class));
-  if (drawn_class >= SIZE_CLASSES || call->size < settings.min_size || call->size > settings.max_size) return 0;
-  const __u32 draw = bpf_get_prandom_u32();
-  __u32 threshold = controls.thresholds[drawn_class];
-  if (draw > threshold) return 0;
-  if (settings.thin_when_full) {
-    // A burst outruns the daemon. Thinning it keeps estimates unbiased, as each sample carries its own threshold.
-    const __u64 used = ring_sixteenths_used();
-    if (used > 4) threshold >>= used - 4;
-  }
-  call->threshold = threshold;
-  call->drawn_class = drawn_class;
-  return draw <= threshold;
-}
 
 static __always_inline int enter_allocate(const struct pt_regs* regs, struct probe_counters* tally,
                                           struct probe_spec spec) {
@@ -129,6 +110,19 @@ static __always_inline void settle_old_block(struct probe_counters* tally, const
   }
 }
 
+static __always_inline void record_block(const struct pt_regs* regs, struct probe_counters* tally,
+                                         const struct call* call, __u64 address, struct block block,
+                                         enum moment moment) {
+  if (call->sampled) {
+    if (remember_sampled(address) && emit_sample(regs, call, address, block.footprint, block.size_class, moment))
+      return;
+    COUNT(tally->lost_allocations, 1);
+  }
+  // If the address is on record, the block that had it was freed unseen, or its sample was just lost.
+  if (forget_sampled(address)) emit_block(tally, EVENT_FREE, address, 0);
+  count_unsampled(tally, block.size_class, (__s64)block.footprint);
+}
+
 static __always_inline void leave_allocate(const struct pt_regs* regs, struct probe_counters* tally) {
   struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, 0);
   if (!call || call->sp + sizeof(__u64) != regs->sp) return;  // a nested call's return
@@ -139,14 +133,32 @@ static __always_inline void leave_allocate(const struct pt_regs* regs, struct pr
   if (call->old_address) settle_old_block(tally, call, address || !call->size);
   if (!address) return;
 
-  const struct block block = measure_block(address);
-  if (call->sampled) {
-    if (remember_sampled(address) && emit_sample(regs, call, address, block.footprint, block.size_class)) return;
-    COUNT(tally->lost_allocations, 1);
+  record_block(regs, tally, call, address, measure_block(address), AT_RETURN);
+}
+
+static __always_inline void record_pool_call(const struct pt_regs* regs, struct probe_counters* tally,
+                                             struct pool_call told) {
+  COUNT(tally->pool_net_bytes, told.bytes);
+  const __u64 bytes = told.bytes < 0 ? -told.bytes : told.bytes;
+  const struct block block = {bytes, size_class_of(HEAP_MALLOC, bytes)};
+  if (told.bytes > 0) {
+    struct call call = {.size = bytes};
+    call.sampled = draw_sample(&call, block.size_class);
+    record_block(regs, tally, &call, told.address, block, AT_ENTRY);
+  } else if (forget_sampled(told.address)) {
+    emit_block(tally, EVENT_FREE, told.address, 0);
+  } else {
+    count_unsampled(tally, block.size_class, told.bytes);
   }
-  // If the address is on record, the block that had it was freed unseen, or its sample was just lost.
-  if (forget_sampled(address)) emit_block(tally, EVENT_FREE, address, 0);
-  count_unsampled(tally, block.size_class, (__s64)block.footprint);
+}
+
+static __always_inline void enter_pool(const struct pt_regs* regs, struct probe_counters* tally,
+                                       struct probe_spec spec) {
+  ++tally->pool_hits;
+  const struct pool_call call = read_pool_call(regs, spec.row);
+  if (!call.address) return;
+  if (settings.subject == SUBJECT_ACCOUNTS) gauge_pool_call(regs, spec.row, call);
+  if (settings.subject == SUBJECT_POOL && call.pool == settings.pool) record_pool_call(regs, tally, call);
 }
 
 // From Linux 6.13 a program may get a per-CPU stack, which another uprobe overwrites after preempting it; that
@@ -166,17 +178,35 @@ static __always_inline struct probe_counters* begin_hit(struct pt_regs* regs) {
   return controls.armed ? tally : nullptr;
 }
 
-static __always_inline int enter(struct pt_regs* regs, struct probe_counters* tally) {
+static __always_inline struct probe_spec spec_of(struct pt_regs* regs) {
   const union {
     __u64 cookie;
     struct probe_spec spec;
   } row = {.cookie = bpf_get_attach_cookie(regs)};
-  if (row.spec.flags & PROBE_STEPPED) COUNT(tally->stepped_hits, 1);
-  if (row.spec.role == ROLE_ALLOCATE) return enter_allocate(regs, tally, row.spec);
-  if (row.spec.role == ROLE_FREE) enter_free(regs, tally, row.spec);
-  if (row.spec.role == ROLE_CODE_CHANGE) emit_code_change();
-  if (row.spec.role == ROLE_FORK) COUNT(tally->forks, 1);
+  return row.spec;
+}
+
+// The subject is a constant to the verifier, which drops the code of the others.
+static __always_inline int enter(struct pt_regs* regs, struct probe_counters* tally) {
+  const struct probe_spec spec = spec_of(regs);
+  if (spec.flags & PROBE_STEPPED) COUNT(tally->stepped_hits, 1);
+  if (spec.role == ROLE_CODE_CHANGE) emit_code_change();
+  if (spec.role == ROLE_FORK) COUNT(tally->forks, 1);
+  if (settings.subject == SUBJECT_HEAP) {
+    if (spec.role == ROLE_ALLOCATE) return enter_allocate(regs, tally, spec);
+    if (spec.role == ROLE_FREE) enter_free(regs, tally, spec);
+  } else if (spec.role == ROLE_POOL) {
+    enter_pool(regs, tally, spec);
+  } else if (settings.subject == SUBJECT_ACCOUNTS) {
+    if (spec.role == ROLE_CUDA && enter_cuda(regs, tally, spec)) return WITH_RETURN;
+    if (spec.role == ROLE_MARK) enter_mark(regs, tally, spec);
+  }
   return SKIP_RETURN;
+}
+
+static __always_inline void leave(struct pt_regs* regs, struct probe_counters* tally) {
+  if (settings.subject == SUBJECT_HEAP) leave_allocate(regs, tally);
+  if (settings.subject == SUBJECT_ACCOUNTS) leave_cuda(regs, tally, spec_of(regs));
 }
 
 // Runs at both ends of a call, and decides at the entry whether the return is worth a second trap.
@@ -186,7 +216,7 @@ int on_session(struct pt_regs* regs) {
   if (!tally) return SKIP_RETURN;
   // The kfunc that tells the two ends apart has changed its signature; this comparison works on every kernel.
   if (bpf_get_func_ip(regs) == regs->ip) return enter(regs, tally);
-  leave_allocate(regs, tally);
+  leave(regs, tally);
   return 0;
 }
 
@@ -200,7 +230,7 @@ int on_entry(struct pt_regs* regs) {
 SEC("uretprobe")
 int on_return(struct pt_regs* regs) {
   struct probe_counters* tally = begin_hit(regs);
-  if (tally) leave_allocate(regs, tally);
+  if (tally) leave(regs, tally);
   return 0;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-// What the probes keep. One instance serves one capture of one process.
+// What the probes keep. One instance serves one capture of one process, or its accounts.
 #pragma once
 
 #include "bpf/events.h"

@@ -55,6 +55,6 @@ static __always_inline void note_watched_write(const struct bpf_perf_event_data*
   } else if (is_birth(watch, address)) {
     watch->birth = hit;
     const struct call call = {.size = hit};
-    emit_sample(&write->regs, &call, address, 0, WATCHED_OBJECT_CLASS);
+    emit_sample(&write->regs, &call, address, 0, WATCHED_OBJECT_CLASS, AT_RETURN);
   }
 }

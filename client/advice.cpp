@@ -57,6 +57,10 @@ std::vector<std::string> next_steps(const v1::Report& report) {
   if (!named && other != members.end()) {
     steps.push_back(std::format("another process of this job leaks: 'leakctl report {}'", other->pid()));
   }
+  if (report.verdict() == v1::VERDICT_FRAGMENTATION) {
+    steps.emplace_back(
+        "pad batches to a few sizes; with PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True");
+  }
   const bool undecided = report.verdict() == v1::VERDICT_UNKNOWN || report.verdict() == v1::VERDICT_GROWING;
   const bool capturable = !has_account(report.memory());  // the others are probed all the time
   if (capturable && (undecided || (named && report.unexplained_share() >= kShareWorthAnotherLook))) {

@@ -22,9 +22,7 @@ std::string without(std::string text, std::initializer_list<std::string_view> pa
   return text;
 }
 
-bool grows(const v1::Summary& summary) {
-  return summary.verdict() == v1::VERDICT_GROWING || summary.verdict() == v1::VERDICT_LEAK;
-}
+bool grows(const v1::Summary& summary) { return summary.verdict() >= v1::VERDICT_GROWING; }
 
 // What is well stays in the background.
 std::string_view alarm_colour(const v1::Summary& summary) {

@@ -85,6 +85,8 @@ std::string verdict_word(v1::Verdict verdict, const Palette& palette) {
       return palette.bad("LEAK");
     case v1::VERDICT_GROWING:
       return palette.doubtful("GROWING");
+    case v1::VERDICT_FRAGMENTATION:
+      return palette.doubtful("FRAGMENTATION");
     case v1::VERDICT_STEADY:
       return palette.good("STEADY");
     default:

@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/engine/focus.h"
 #include "daemon/engine/messages.h"
 
 namespace leakd {
@@ -53,7 +54,11 @@ void log(const Event* happened) {
   const v1::Frame& line = suspect.line();
   const Frame frame{.file = line.file(), .line = line.line(), .module = line.module(), .offset = line.offset()};
   spdlog::warn(
-      "{} grows by {}{}{}", who, format_rate(suspect.bytes_per_second()),
+      "{} grows by {}{}{}{}", who, format_rate(suspect.bytes_per_second()),
+      suspect.device().empty()
+          ? ""
+          : std::format(" in {}memory on {}", suspect.memory() == v1::MEMORY_POOL ? "a pool's " : "CUDA ",
+                        suspect.device()),
       suspect.has_line() ? " at " + printable(describe_line(frame)) : "",
       suspect.has_seconds_left() ? ", limit reached in " + format_duration(Seconds(suspect.seconds_left())) : "");
 }
@@ -75,12 +80,12 @@ bool AlertDesk::review(ProcessId id, Seconds now) {
     return false;
   }
   alerts_.reconfigure(registry_.config().alerts);
-  const Conclusion conclusion = process->case_file.conclude(process->trend());
+  const auto [account, trend, conclusion, time_left] = focus_of(*process);
   const Frame* line = conclusion.leaking_line();
-  const SubjectState state{.growing = process->trend().direction == Direction::kGrowing,
+  const SubjectState state{.growing = trend->direction == Direction::kGrowing,
                            .line = line != nullptr ? describe_line(*line) : "",
                            .bytes_per_second = conclusion.bytes_per_second,
-                           .time_left = left_of(process->time_left)};
+                           .time_left = left_of(time_left)};
   log(alerts_.report(now, key, state, [&] { return alert_about(suspect_of(*process), process->identity.job, false); }));
   return alerts_.knows(key);
 }
@@ -123,8 +128,7 @@ std::vector<v1::Suspect> AlertDesk::suspects() const {
   for (const ProcessId id : registry_.active()) {
     const ProcessState* process = registry_.at(id);
     if (process == nullptr || process->ended) continue;
-    const Conclusion conclusion = process->case_file.conclude(process->trend());
-    if (conclusion.verdict >= Verdict::kGrowing) suspects.push_back(suspect_of(*process));
+    if (focus_of(*process).conclusion.verdict >= Verdict::kGrowing) suspects.push_back(suspect_of(*process));
   }
   for (const std::string& id : registry_.active_jobs()) {
     const JobState* job = registry_.job(id);

@@ -58,6 +58,7 @@ void Analyst::add_pinned_holes(CaptureResult& result) {
 
 // A block that is never touched takes addresses, not memory.
 double Analyst::resident_share(StackId stack, const Holding& holding) {
+  if (program_.subject != SUBJECT_HEAP) return 1;
   double resident = 0;
   double total = 0;
   for (const auto& [address, size] : holding.examples) {
@@ -124,9 +125,10 @@ CaptureResult Analyst::analyse(const Recording& recording) {
   for (const GrowingLine& line : ranking.lines | std::views::take(kMostFindings)) {
     add_finding(line, *recording.evidence, result);
   }
-  add_pinned_holes(result);
+  if (program_.subject == SUBJECT_HEAP) add_pinned_holes(result);
   std::ranges::stable_sort(result.findings, std::greater{}, &Finding::bytes_per_second);
-  result.profile = profiler_.profile(*recording.evidence, ranking, began_by_wall_clock_);
+  if (program_.subject == SUBJECT_HEAP)
+    result.profile = profiler_.profile(*recording.evidence, ranking, began_by_wall_clock_);
   add_notes(recording, result);
   return result;
 }

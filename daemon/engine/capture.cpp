@@ -42,7 +42,7 @@ Capture::State Capture::wait(Seconds timeout) const {
 }
 
 void Capture::run(const std::stop_token& stop) {
-  auto program = Program::open(process_, tracing_.python_frames);
+  auto program = Program::open(process_, tracing_.python_frames, of_heap() ? SUBJECT_HEAP : SUBJECT_POOL);
   Result<Next> next = Next::kFinish;
   do {
     if (next == Next::kFollowExec) program = open_after_exec(stop);
@@ -82,7 +82,7 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
   Analyst analyst(program);
   std::optional<CensusPair> census;
   CensusPair::Difference counted;
-  if (order_.automatic) {
+  if (order_.automatic && of_heap()) {
     census.emplace(program);
     pause(kBetweenCensuses, stop);
     counted = census->count_again();
@@ -96,7 +96,7 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
   const std::stop_callback on_stop(stop, [&] { (*recorder)->stop(); });
   publish({}, std::nullopt);
   analyst.begin();
-  if (!census) census.emplace(program);
+  if (!census && of_heap()) census.emplace(program);
 
   bool add_objects = false;
   for (Seconds analysis_due{1};;) {
@@ -107,7 +107,7 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
     }
     analysis_due = recording.effort.elapsed * 1.05 + Seconds(0.75);
     CaptureResult result = analyst.analyse(recording);
-    if (recording.ending && program.target.image_alive() && !add_objects) counted = census->count_again();
+    if (census && recording.ending && program.target.image_alive() && !add_objects) counted = census->count_again();
     result.python_objects = options.python_objects;
     result.heap_sizes = counted.heap_sizes;
     result.python_types = counted.python_types;
@@ -129,7 +129,8 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
 // The object allocator is called several times as often as malloc, so it is probed only when malloc is not the cause.
 bool Capture::misses_python_objects(const Program& program, const CaptureResult& result,
                                     const Recording& recording) const {
-  if (order_.recording.python_objects || !program.interpreter || !program.interpreter->objects) return false;
+  if (!of_heap() || order_.recording.python_objects || !program.interpreter || !program.interpreter->objects)
+    return false;
   const Seconds left = order_.recording.duration - earlier_.elapsed - recording.effort.elapsed;
   if (std::min(left, recording.effort.elapsed + Seconds(0.3)) < kShortestRecording) return false;
   const double growth = result.resident_bytes_per_second * result.span.count();
@@ -144,7 +145,7 @@ Capture::Next Capture::explain_ending(Ending ending, CaptureResult& result) {
   if (ending == Ending::kBudget) ending_ = "its budget was spent";
   if (ending == Ending::kLeaseLost) ending_ = "leakd stalled";
   if (ending != Ending::kImageGone) return Next::kFinish;
-  if (process_.reopen()) {
+  if (of_heap() && process_.reopen()) {
     result = {.as_of = result.as_of};
     notes_ = {"The process started another program during the capture. Only that program is described."};
     return Next::kFollowExec;

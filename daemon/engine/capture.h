@@ -42,6 +42,7 @@ class Capture {
  private:
   enum class Next { kFinish, kFollowExec, kAddPythonObjects };
 
+  bool of_heap() const { return order_.recording.pool == 0; }
   void run(const std::stop_token& stop);
   Result<std::unique_ptr<Program>> open_after_exec(const std::stop_token& stop) const;
   Result<Next> record(Program& program, const std::stop_token& stop);

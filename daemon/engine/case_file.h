@@ -8,7 +8,7 @@
 
 namespace leakd {
 
-enum class Verdict { kUnknown, kSteady, kGrowing, kLeak };
+enum class Verdict { kUnknown, kSteady, kGrowing, kLeak, kFragmentation };
 
 Verdict verdict_of(const Trend& trend);
 

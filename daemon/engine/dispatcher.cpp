@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/engine/focus.h"
 
 namespace leakd {
 namespace {
@@ -27,12 +28,30 @@ bool are_twins(const ProcessState& one, const ProcessState& other) {
          ratio > 1 / 1.5 && ratio < 1.5;
 }
 
-std::string reason_for(const CapturePlan& plan, const Trend& trend) {
-  return std::format("{} {}{}",
-                     plan.recheck       ? "checking the line, as memory still grows by"
-                     : plan.speculative ? "memory may be growing by"
-                                        : "memory grows by",
-                     format_rate(trend.bytes_per_second), plan.timed_to_step ? ", and its next step is due" : "");
+std::string reason_for(const CapturePlan& plan, const Trend& trend, const Account* pool) {
+  const std::string what = pool != nullptr ? std::format("{}'s pool", pool->reading().allocator) : "memory";
+  const std::string how = plan.recheck       ? "checking the line, as " + what + " still grows"
+                          : plan.speculative ? what + " may be growing"
+                                             : what + " grows";
+  return std::format("{} by {}{}", how, format_rate(trend.bytes_per_second),
+                     plan.timed_to_step ? ", and its next step is due" : "");
+}
+
+// The heap of a process, or one of its pools.
+struct Inquiry {
+  CaseFile& case_file;
+  const Trend& trend;
+};
+
+Inquiry inquiry_into(ProcessState& process, Account* pool) {
+  return pool != nullptr ? Inquiry{pool->case_file, pool->own_trend()} : Inquiry{process.case_file, process.trend()};
+}
+
+// Nothing if the capture's pool is gone.
+std::optional<Inquiry> inquiry_of_capture(ProcessState& process) {
+  if (!process.captures->pool) return inquiry_into(process, nullptr);
+  Account* pool = process.accounts.find(*process.captures->pool);
+  return pool != nullptr ? std::optional(inquiry_into(process, pool)) : std::nullopt;
 }
 
 }  // namespace
@@ -62,6 +81,7 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   if (!process.captures) process.captures = std::make_unique<CaptureLog>();
   process.captures->running = *capture;
   process.captures->speculative = false;
+  process.captures->pool.reset();
   process.captures->running_cost = {};
   registry_.activate(process.id);
   ++running_;
@@ -77,7 +97,10 @@ void Dispatcher::collect(ProcessState& process, Seconds now) {
     log.cost += cost;
     JobState* job = registry_.job(process.identity.job);
     if (job != nullptr && log.running->automatic()) job->budget.charge(now, cost);
-    if (state->result) process.case_file.add_result(state->result, log.running->automatic());
+    if (const auto inquiry = inquiry_of_capture(process); inquiry && state->result) {
+      inquiry->case_file.add_result(state->result, log.running->automatic());
+      if (log.pool) inquiry->case_file.review(now, inquiry->trend);
+    }
   }
   // What was concluded about a process that has ended stands.
   if (!process.ended || state) process.case_file.review(now, process.trend());
@@ -97,7 +120,9 @@ void Dispatcher::finish(ProcessState& process, const Capture::State& state, Seco
                  record.ending);
     if (log.records.size() > CaptureLog::kMostRecords) log.records.pop_front();
   }
-  process.case_file.capture_ended(now, state.error.has_value(), log.speculative);
+  if (const auto inquiry = inquiry_of_capture(process)) {
+    inquiry->case_file.capture_ended(now, state.error.has_value(), log.speculative);
+  }
   log.running.reset();
   --running_;
 }
@@ -107,55 +132,75 @@ void Dispatcher::stop_if_needless(ProcessState& process, Seconds now) const {
   if (!process.covered) capture.stop("the process was excluded");
   if (!capture.automatic()) return;
   if (watch_only()) capture.stop("leakd was set to watch only");
-  if (!process.trend().suspected) capture.stop("growth stopped");
+  const auto inquiry = inquiry_of_capture(process);
+  if (!inquiry || !inquiry->trend.suspected) return capture.stop("growth stopped");
   const Seconds duration = capture.wait({}).record.duration;
-  if (process.case_file.latest_explains() && duration >= kLeastEvidence) capture.stop("the line was found");
+  if (inquiry->case_file.latest_explains() && duration >= kLeastEvidence) capture.stop("the line was found");
+  const bool pool_waits =
+      !process.captures->pool && std::ranges::any_of(process.accounts.all, [&](const Account& pool) {
+        return pool.needs_capture() && pool.case_file.next_capture(now, pool.own_trend(), false);
+      });
+  if (pool_waits && duration >= kLeastEvidence) capture.stop("one of its pools needed its turn");
   // A capture that costs little never spends its budget, and could keep its place for half an hour.
   if (duration > kFairTurn && now - last_kept_waiting_ < Seconds(2)) capture.stop("another process needed its turn");
 }
 
 // A job has one automatic capture at a time, and one serves all identical workers.
 Dispatcher::Turn Dispatcher::turn_in_job(ProcessState& process, const JobState& job) {
-  bool busy = false;
+  Turn turn;
   for (const ProcessId id : registry_.active()) {
     if (id == process.id || !job.members.contains(id)) continue;
     const ProcessState& sibling = *registry_.at(id);
     const Explanation* found = sibling.case_file.own_explanation();
     if (found == nullptr) process.case_file.twin_retracted(id.pid);
-    if (found != nullptr && are_twins(process, sibling) && process.case_file.adopt(*found, id.pid))
-      return Turn::kServed;
-    busy |= sibling.capturing() && sibling.captures->running->automatic();
+    if (found != nullptr && !turn.served && are_twins(process, sibling)) {
+      turn.served = process.case_file.adopt(*found, id.pid);
+    }
+    turn.must_wait |= sibling.capturing() && sibling.captures->running->automatic();
   }
-  return busy ? Turn::kWait : Turn::kFree;
+  return turn;
 }
 
 void Dispatcher::direct(ProcessState& process, Seconds now) {
   if (process.capturing()) return stop_if_needless(process, now);
-  JobState* job = registry_.job_of(process);
-  if (job == nullptr || !process.covered || !process.trend().suspected) return;
+  const JobState* job = registry_.job_of(process);
+  const bool suspected =
+      process.trend().suspected || std::ranges::any_of(process.accounts.all, &Account::needs_capture);
+  if (job == nullptr || !process.covered || !suspected) return;
   const Turn turn = turn_in_job(process, *job);
-  if (turn == Turn::kServed || watch_only() || !tracing_) return;
+  if (watch_only() || !tracing_) return;
+  for (Account& pool : process.accounts.all) {
+    if (pool.needs_capture() && start_if_due(process, &pool, turn, now)) return;
+  }
+  if (!turn.served) start_if_due(process, nullptr, turn, now);
+}
 
-  const bool urgent = process.time_left && process.time_left->left < registry_.config().alerts.urgent_within;
-  const auto plan = process.case_file.next_capture(now, process.trend(), urgent);
-  const Seconds grant = job->budget.grant(now, urgent && plan && !plan->recheck);
-  if (!plan || grant <= Seconds::zero()) return;
-  if (turn == Turn::kWait || running_ >= kMostAutomaticCaptures) {
+bool Dispatcher::start_if_due(ProcessState& process, Account* pool, Turn turn, Seconds now) {
+  const auto [case_file, trend] = inquiry_into(process, pool);
+  const auto time_left = focus_on(process, pool).time_left;
+  const bool urgent = time_left && time_left->left < registry_.config().alerts.urgent_within;
+  const auto plan = case_file.next_capture(now, trend, urgent);
+  const Seconds grant = registry_.job_of(process)->budget.grant(now, urgent && plan && !plan->recheck);
+  if (!plan || grant <= Seconds::zero()) return false;
+  if (turn.must_wait || running_ >= kMostAutomaticCaptures) {
     if (!plan->speculative && !plan->recheck) last_kept_waiting_ = now;
-    return;
+    return false;
   }
   const auto started =
-      start(process, {.reason = reason_for(*plan, process.trend()),
+      start(process, {.reason = reason_for(*plan, trend, pool),
                       .automatic = true,
                       .recording = {.duration = plan->duration,
                                     .budget = plan->speculative ? kSpeculativeShareOfSlice * grant : grant,
-                                    .count_small_blocks = plan->timed_to_step,
-                                    .python_objects = plan->python_objects}});
-  if (started) {
-    process.captures->speculative = plan->speculative;
-  } else {
-    process.case_file.capture_ended(now, true, plan->speculative);
+                                    .count_small_blocks = plan->timed_to_step || pool != nullptr,
+                                    .python_objects = plan->python_objects,
+                                    .pool = pool != nullptr ? static_cast<uint64_t>(pool->key().id) : 0}});
+  if (!started) {
+    case_file.capture_ended(now, true, plan->speculative);
+    return false;
   }
+  process.captures->speculative = plan->speculative;
+  if (pool != nullptr) process.captures->pool = pool->key();
+  return true;
 }
 
 }  // namespace leakd

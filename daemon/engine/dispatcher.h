@@ -29,10 +29,14 @@ class Dispatcher {
   size_t running() const { return running_; }
 
  private:
-  enum class Turn { kFree, kWait, kServed };
+  struct Turn {
+    bool must_wait = false;
+    bool served = false;  // its heap is, by a twin's capture
+  };
 
   void finish(ProcessState& process, const Capture::State& state, Seconds now);
   void stop_if_needless(ProcessState& process, Seconds now) const;
+  bool start_if_due(ProcessState& process, Account* pool, Turn turn, Seconds now);
   Turn turn_in_job(ProcessState& process, const JobState& job);
 
   Registry& registry_;

@@ -49,6 +49,7 @@ void Engine::tick() {
   registry_.poll(now);
   if (auto left = std::exchange(left_by_earlier_daemon_, std::nullopt))
     chronicler_.resume(std::move(left->dossiers), now);
+  account_desk_.tick(now);
   // Where captures must wait their turn, the nearest to its limit goes first, and then the fastest.
   auto active = registry_.active() | std::ranges::to<std::vector>();
   std::ranges::sort(active, {}, [&](ProcessId id) {
@@ -117,6 +118,8 @@ v1::Status Engine::status_of_daemon(const Viewer& viewer) {
   status.set_jobs(registry_.watcher().job_count());
   status.set_active_captures(dispatcher_.running());
   status.set_watch_only(dispatcher_.watch_only());
+  add_coverage(status, account_desk_, registry_,
+               [&](const ProcessState& process) { return viewer.sees(process.identity); });
   if (const auto& tracing = dispatcher_.tracing(); !tracing) {
     status.set_probe_problem(tracing.error().message);
   } else {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 
+#include "daemon/engine/account_desk.h"
 #include "daemon/engine/alert_desk.h"
 #include "daemon/engine/chronicler.h"
 #include "daemon/engine/dispatcher.h"
@@ -70,6 +71,7 @@ class Engine {
   AlertDesk alert_desk_;
   Chronicler chronicler_;
   Listings listings_{registry_};
+  AccountDesk account_desk_{registry_, dispatcher_, mutex_};  // last, as it calls on the others from a thread
 };
 
 }  // namespace leakd

@@ -8,17 +8,20 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/engine/account_desk.h"
 #include "daemon/engine/capture.h"
+#include "daemon/engine/focus.h"
 
 namespace leakd {
 namespace {
 
 constexpr size_t kMostMembers = 64;
 constexpr size_t kMostFrames = 512;
+constexpr int kMostGaps = 100;
 
 v1::Verdict to_message(Verdict verdict) {
-  return std::array{v1::VERDICT_UNKNOWN, v1::VERDICT_STEADY, v1::VERDICT_GROWING,
-                    v1::VERDICT_LEAK}[std::to_underlying(verdict)];
+  return std::array{v1::VERDICT_UNKNOWN, v1::VERDICT_STEADY, v1::VERDICT_GROWING, v1::VERDICT_LEAK,
+                    v1::VERDICT_FRAGMENTATION}[std::to_underlying(verdict)];
 }
 
 // Bounded, so that a report stays within a gRPC message whatever a job calls its functions.
@@ -53,6 +56,19 @@ void fill(v1::Growth& into, const Trend& trend) {
   into.set_low_bytes_per_second(trend.low);
   into.set_high_bytes_per_second(trend.high);
   into.set_evidence(trend.evidence);
+}
+
+void fill(v1::Exhaustion& into, const TimeLeft& time_left) {
+  into.set_seconds_left(time_left.left.count());
+  into.set_limit(text(time_left.limit.name));
+  into.set_limit_bytes(time_left.limit.limit_bytes);
+}
+
+// Says which memory a message is about.
+void label(auto& message, const Account& account) {
+  message.set_memory(
+      std::array{v1::MEMORY_GPU, v1::MEMORY_PINNED, v1::MEMORY_POOL}[std::to_underlying(account.key().kind)]);
+  message.set_device(text(account.device()));
 }
 
 void fill(v1::Process& into, const ProcessState& process) {
@@ -121,7 +137,7 @@ void fill(v1::Job& into, const JobState& job, Registry& registry) {
     v1::Member& member = *into.add_members();
     member.set_pid(process->id.pid);
     member.set_name(process->identity.name);
-    member.set_verdict(to_message(process->case_file.conclude(process->trend()).verdict));
+    member.set_verdict(to_message(focus_of(*process).conclusion.verdict));
     member.set_bytes(process->usage.total());
     if (member.verdict() == v1::VERDICT_LEAK) into.set_verdict(v1::VERDICT_LEAK);
   }
@@ -164,18 +180,66 @@ void add_explanation(v1::Report& report, const Conclusion& conclusion) {
   }
 }
 
-void add_growth(v1::Report& report, const ProcessState& process, const Conclusion& conclusion) {
-  if (process.trend().direction == Direction::kGrowing) {
-    fill(*report.mutable_growth(), process.trend());
-    report.set_unexplained_share(1);
-  } else if (conclusion.bytes_per_second > 0) {
-    report.mutable_growth()->set_bytes_per_second(conclusion.bytes_per_second);
+void add_growth(v1::Report& report, const Focus& focus, bool ended) {
+  if (focus.trend->direction == Direction::kGrowing) {
+    fill(*report.mutable_growth(), *focus.trend);
+    report.set_unexplained_share(focus.conclusion.verdict == Verdict::kFragmentation ? 0 : 1);
+  } else if (focus.conclusion.bytes_per_second > 0) {
+    report.mutable_growth()->set_bytes_per_second(focus.conclusion.bytes_per_second);
     report.mutable_growth()->set_evidence("measured during the capture, while its probes slowed the job");
   }
-  if (process.time_left && !process.ended) {
-    report.mutable_exhaustion()->set_seconds_left(process.time_left->left.count());
-    report.mutable_exhaustion()->set_limit(text(process.time_left->limit.name));
-    report.mutable_exhaustion()->set_limit_bytes(process.time_left->limit.limit_bytes);
+  if (focus.time_left && !ended) fill(*report.mutable_exhaustion(), *focus.time_left);
+}
+
+void fill(v1::OutOfMemory& into, const OutOfMemory& refusal, const Accounts& accounts) {
+  set_time(*into.mutable_time(), refusal.time);
+  into.set_requested_bytes(refusal.bytes);
+  const auto account = std::ranges::find(accounts.all, refusal.account, &Account::key);
+  if (account != accounts.all.end()) into.set_device(text(account->device()));
+  fill(*into.mutable_stack(), refusal.stack);
+  for (const Finding& holder : refusal.holders) {
+    v1::Finding& finding = *into.add_holders();
+    fill(finding, {&holder, 0}, 0);
+    finding.set_memory(refusal.account.kind == AccountKind::kPinned ? v1::MEMORY_PINNED : v1::MEMORY_GPU);
+  }
+  if (refusal.slab_bytes > 0) {
+    into.add_holders()->set_memory(v1::MEMORY_POOL);
+    into.mutable_holders()->rbegin()->set_live_bytes(std::llround(refusal.slab_bytes));
+  }
+  std::ranges::stable_sort(*into.mutable_holders(), std::greater{}, &v1::Finding::live_bytes);
+}
+
+// A report is about one kind of memory, and any other that grows gets a sentence.
+void note_other_growth(v1::Report& report, const Focus& other) {
+  if (other.conclusion.verdict < Verdict::kGrowing) return;
+  const Frame* line = other.conclusion.leaking_line();
+  if (other.account != nullptr && line == nullptr) return;  // its account says as much
+  const std::string what =
+      other.account == nullptr
+          ? "Host memory"
+          : std::format("{}'s memory on {}", other.account->reading().allocator, other.account->device());
+  report.add_notes(text(std::format("{} grows too, by {}{}.", what, format_rate(other.conclusion.bytes_per_second),
+                                    line != nullptr ? ", at " + describe_line(*line) : "")));
+}
+
+void add_accounts(v1::Report& report, const ProcessState& process, const Focus& focus) {
+  const Accounts& accounts = process.accounts;
+  for (v1::Account& account : accounts_of(process)) *report.add_accounts() = std::move(account);
+  if (accounts.out_of_memory) fill(*report.mutable_out_of_memory(), *accounts.out_of_memory, accounts);
+  for (const std::string& problem : accounts.problems) report.add_notes(text("Not covered: " + problem + "."));
+  report.set_cost_seconds(report.cost_seconds() + accounts.cost.count());
+  if (focus.account != nullptr) {
+    label(report, *focus.account);
+    for (v1::Finding& finding : *report.mutable_findings()) label(finding, *focus.account);
+    if (focus.trend != &focus.account->own_trend() && focus.conclusion.verdict == Verdict::kGrowing) {
+      report.add_notes(
+          "NVML sees this growth, and no probed call explains it. It may be loaded modules, graphs or a stream-ordered "
+          "pool; `leakctl run --cupti` sees the last two.");
+    }
+    note_other_growth(report, focus_on(process, nullptr));
+  }
+  for (const Account& account : accounts.all) {
+    if (&account != focus.account) note_other_growth(report, focus_on(process, &account));
   }
 }
 
@@ -214,14 +278,16 @@ void set_time(google::protobuf::Timestamp& into, std::chrono::system_clock::time
 }
 
 v1::Report report_on(const ProcessState& process, Registry& registry, const std::string& tracing_problem) {
-  const Conclusion conclusion = process.case_file.conclude(process.trend());
+  const Focus focus = focus_of(process);
+  const Conclusion& conclusion = focus.conclusion;
   v1::Report report;
   fill(*report.mutable_process(), process);
   report.set_verdict(to_message(conclusion.verdict));
   fill(*report.mutable_usage(), process.usage);
-  add_growth(report, process, conclusion);
+  add_growth(report, focus, process.ended);
   if (conclusion.explanation) add_explanation(report, conclusion);
   if (process.captures) add_captures(report, *process.captures);
+  add_accounts(report, process, focus);
   report.mutable_job()->set_id(process.identity.job);
   if (const JobState* job = registry.job_of(process)) fill(*report.mutable_job(), *job, registry);
   if (!process.covered) {
@@ -234,13 +300,52 @@ v1::Report report_on(const ProcessState& process, Registry& registry, const std:
   return report;
 }
 
+std::vector<v1::Account> accounts_of(const ProcessState& process) {
+  std::vector<v1::Account> messages;
+  for (const Account& account : process.accounts.all) {
+    const Focus focus = focus_on(process, &account);
+    v1::Account& message = messages.emplace_back();
+    label(message, account);
+    message.set_allocator(std::string(account.reading().allocator));
+    message.set_used_bytes(std::max<int64_t>(account.used_bytes(), 0));
+    message.set_reserved_bytes(std::max<int64_t>(account.reading().reserved, 0));
+    message.set_earlier_bytes(account.earlier_bytes());
+    message.set_unexplained_bytes(account.unexplained_bytes());
+    message.set_verdict(to_message(focus.conclusion.verdict));
+    if (focus.trend->direction == Direction::kGrowing) fill(*message.mutable_growth(), *focus.trend);
+    if (focus.time_left && !process.ended) fill(*message.mutable_exhaustion(), *focus.time_left);
+  }
+  return messages;
+}
+
+void add_coverage(v1::Status& status, const AccountDesk& desk, Registry& registry,
+                  const std::function<bool(const ProcessState&)>& is_visible) {
+  for (const GpuReading& reading : desk.gpus()) {
+    v1::Gpu& gpu = *status.add_gpus();
+    gpu.set_uuid(text(reading.uuid));
+    gpu.set_name(text(reading.name));
+    gpu.set_total_bytes(reading.total_bytes);
+    gpu.set_used_bytes(reading.used_bytes);
+  }
+  for (const std::string& problem : desk.problems()) status.add_not_covered(text(problem));
+  for (const ProcessId id : desk.followed()) {
+    const ProcessState* process = registry.at(id);
+    if (process == nullptr || process->ended || !is_visible(*process)) continue;
+    for (const std::string& problem : process->accounts.problems) {
+      if (status.not_covered_size() == kMostGaps) return;
+      status.add_not_covered(text(std::format("{} (pid {}): {}", process->identity.name, id.pid, problem)));
+    }
+  }
+}
+
 v1::Suspect suspect_of(const ProcessState& process) {
-  const Conclusion conclusion = process.case_file.conclude(process.trend());
+  const auto [account, trend, conclusion, time_left] = focus_of(process);
   v1::Suspect suspect;
+  if (account != nullptr) label(suspect, *account);
   fill(*suspect.mutable_process(), process);
   suspect.set_verdict(to_message(conclusion.verdict));
   suspect.set_bytes_per_second(conclusion.bytes_per_second);
-  if (process.time_left) suspect.set_seconds_left(process.time_left->left.count());
+  if (time_left) suspect.set_seconds_left(time_left->left.count());
   if (const Frame* line = conclusion.leaking_line()) fill(*suspect.mutable_line(), *line);
   return suspect;
 }

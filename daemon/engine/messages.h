@@ -1,15 +1,25 @@
 #pragma once
 
+#include <functional>
+
 #include "daemon/engine/registry.h"
 #include "leakd/v1/leakd.pb.h"
 
 namespace leakd {
+
+class AccountDesk;
 
 // `tracing_problem` says why nothing can be captured, if so.
 v1::Report report_on(const ProcessState& process, Registry& registry, const std::string& tracing_problem);
 
 v1::Suspect suspect_of(const ProcessState& process);
 v1::Suspect suspect_of(const JobState& job, const ProcessState& oldest);
+
+std::vector<v1::Account> accounts_of(const ProcessState& process);
+
+// The GPUs, and what is not covered of the machine and of those processes that the caller may see.
+void add_coverage(v1::Status& status, const AccountDesk& desk, Registry& registry,
+                  const std::function<bool(const ProcessState&)>& is_visible);
 
 v1::Frame message_of(const Frame& frame);
 v1::Usage message_of(const Usage& usage);

@@ -21,6 +21,12 @@ ProcessState* Registry::at(ProcessId id) {
   return found == processes_.end() ? nullptr : &found->second;
 }
 
+ProcessState* Registry::living(pid_t pid) {
+  const auto latest = latest_by_pid_.find(pid);
+  ProcessState* process = latest != latest_by_pid_.end() ? at(latest->second) : nullptr;
+  return process != nullptr && !process->ended ? process : nullptr;
+}
+
 JobState* Registry::job(const std::string& id) {
   const auto found = jobs_.find(id);
   return found == jobs_.end() ? nullptr : &found->second;
@@ -139,6 +145,7 @@ void Registry::poll(Seconds now) {
     process.memory = TrendTracker(Seconds::zero());
     process.address_space.reset();
     process.profile.reset();
+    process.accounts = {};
     process.case_file = {};
   }
   for (const ProcessId id : changes.ended) {

@@ -32,6 +32,14 @@ class Registry {
   // Else the last process that had this pid.
   Result<ProcessState*> find(pid_t pid, Seconds now);
 
+  // One that a poll has met.
+  ProcessState* living(pid_t pid);
+  void each_living(const std::invocable<ProcessState&> auto& visit) {
+    for (auto& [id, process] : processes_) {
+      if (!process.ended) visit(process);
+    }
+  }
+
   ProcessState* at(ProcessId id);
   JobState* job(const std::string& id);
   JobState* job_of(const ProcessState& process) { return process.ended ? nullptr : job(process.identity.job); }

@@ -9,6 +9,7 @@
 
 #include "daemon/diagnose/budget.h"
 #include "daemon/diagnose/trend.h"
+#include "daemon/engine/account.h"
 #include "daemon/engine/case_file.h"
 #include "daemon/watch/process.h"
 
@@ -20,17 +21,13 @@ namespace v1 {
 class Ending;
 }
 
-struct TimeLeft {
-  Seconds left;
-  Limit limit;
-};
-
 // The captures of a process that has had any.
 struct CaptureLog {
   static constexpr size_t kMostRecords = 16;
 
   std::shared_ptr<Capture> running;
   bool speculative = false;
+  std::optional<AccountKey> pool;     // that it records, in place of the heap
   std::deque<CaptureRecord> records;  // of those that have ended
   Seconds cost{};                     // of all of them, the running one too
   Seconds running_cost{};
@@ -50,6 +47,7 @@ struct ProcessState {
   uint64_t address_space_bytes = 0;
   std::optional<TimeLeft> time_left;
   CaseFile case_file;
+  Accounts accounts;
   std::unique_ptr<CaptureLog> captures;
   std::shared_ptr<const CaptureProfile> profile;  // of the last capture
   Seconds born{};

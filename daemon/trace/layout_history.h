@@ -16,6 +16,9 @@ class LayoutHistory {
   // Reads the mappings, unless they are known as they are now.
   void catch_up();
 
+  // After changes that went unannounced.
+  void forget() { layouts_.clear(); }
+
   // Where the moment was missed, only what was the same before and after it. Forgets what is much older.
   const Layout& at(uint32_t changes);
 

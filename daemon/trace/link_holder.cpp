@@ -1,7 +1,9 @@
 #include "daemon/trace/link_holder.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -9,6 +11,7 @@
 #include <bit>
 #include <csignal>
 #include <ctime>
+#include <future>
 #include <ranges>
 
 #include "common/clock.h"
@@ -27,7 +30,7 @@ struct LinkRequest {
   std::vector<uint64_t> idle_cookies;
 };
 
-// All that the child needs, made beforehand: it is forked from many threads, and so may not allocate.
+// All that the child needs, made beforehand, as it may not allocate.
 struct Orders {
   pid_t target;
   ProbeMethod method;
@@ -56,7 +59,7 @@ Result<Orders> write_orders(pid_t target, const ProbePlan& plan, ProbeMethod met
     LinkRequest returns{programs.exit, entries.path, true};
     for (const auto& [offset, spec] : probes) {
       for (LinkRequest* request : {&entries, &returns}) {
-        if (request->at_return && (method == ProbeMethod::kSession || spec.role != ROLE_ALLOCATE)) continue;
+        if (request->at_return && (method == ProbeMethod::kSession || !takes_return_probe(spec))) continue;
         request->offsets.push_back(offset);
         request->cookies.push_back(std::bit_cast<uint64_t>(spec));
         request->idle_cookies.push_back(std::bit_cast<uint64_t>(probe_spec{.role = ROLE_NONE}));
@@ -130,14 +133,31 @@ void close_all_but(std::span<const int> kept) {
   _exit(0);
 }
 
+// Tells the child's pid, or a negated errno.
+void host_child(const LinkHolder::Work& work, int channel, std::promise<pid_t> started) {
+  std::pair errand(&work, channel);
+  alignas(16) std::array<std::byte, 64 << 10> stack;
+  const auto run = [](void* given) -> int {
+    const auto [its_work, its_channel] = *static_cast<decltype(errand)*>(given);
+    hold_links(*its_work, its_channel);
+  };
+  const pid_t child = clone(run, stack.data() + stack.size(), CLONE_VM | SIGCHLD, &errand);
+  started.set_value(child < 0 ? -errno : child);
+  // Not glibc's wrapper, which writes to the thread's state that the child is using.
+  siginfo_t ending;
+  while (child > 0 && syscall(SYS_waitid, P_PID, child, &ending, WEXITED | WNOWAIT, nullptr) != 0 && errno == EINTR)
+    continue;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<LinkHolder>> LinkHolder::attach(pid_t target, const ProbePlan& plan, ProbeMethod method,
                                                        Programs programs) {
-  auto orders = write_orders(target, plan, method, programs);
-  if (!orders) return std::unexpected(orders.error());
-  return start({orders->keep_open, [&] { return place_probes(*orders); },
-                [&](uint32_t, uint64_t) { return method == ProbeMethod::kPerf ? 0 : clear_inherited_probes(*orders); }},
+  auto written = write_orders(target, plan, method, programs);
+  if (!written) return std::unexpected(written.error());
+  const auto orders = std::make_shared<const Orders>(std::move(*written));
+  return start({orders->keep_open, [=] { return place_probes(*orders); },
+                [=](uint32_t, uint64_t) { return method == ProbeMethod::kPerf ? 0 : clear_inherited_probes(*orders); }},
                std::format("cannot place probes in process {}", target));
 }
 
@@ -149,11 +169,17 @@ Result<std::unique_ptr<LinkHolder>> LinkHolder::start(Work work, std::string_vie
   work.keep_open.push_back(theirs.get());
   std::ranges::sort(work.keep_open);
 
-  const pid_t child = _Fork();
-  if (child < 0) return fail_errno("cannot start the process that holds the probes");
-  if (child == 0) hold_links(work, theirs.get());
+  std::unique_ptr<LinkHolder> holder(new LinkHolder(std::move(ours)));
+  std::promise<pid_t> started;
+  auto child = started.get_future();
+  const auto hosted = unless_out_of_threads([&] -> Result<> {
+    holder->host_ = std::jthread(host_child, std::move(work), theirs.get(), std::move(started));
+    return {};
+  });
+  if (!hosted) return std::unexpected(hosted.error());
+  holder->child_ = child.get();
+  if (holder->child_ < 0) return fail_errno("cannot start the process that holds the probes", -holder->child_);
   theirs = Fd();
-  std::unique_ptr<LinkHolder> holder(new LinkHolder(child, std::move(ours)));
 
   if (const int failure = holder->await_answer(); failure != 0) return fail_errno(what, failure);
   holder->expiry_ = monotonic_now() + kLongestLease;
@@ -161,7 +187,9 @@ Result<std::unique_ptr<LinkHolder>> LinkHolder::start(Work work, std::string_vie
 }
 
 LinkHolder::~LinkHolder() {
+  if (child_ < 0) return;
   kill(child_, SIGKILL);
+  host_.join();
   TEMP_FAILURE_RETRY(waitpid(child_, nullptr, 0));
 }
 

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "common/fd.h"
@@ -15,6 +16,7 @@ namespace leakd {
 
 // Probes stay in a job for as long as their links are open, so a stopped or stuck daemon must not be what holds them.
 // A child process does, on a lease. When the lease runs out, the kernel kills the child, even if it is stopped too.
+// The child shares the daemon's memory: a fork would keep a copy of each page that the daemon goes on to change.
 class LinkHolder {
  public:
   static constexpr Seconds kLongestLease{2};
@@ -24,7 +26,7 @@ class LinkHolder {
     int exit;  // unused by sessions
   };
 
-  // The functions run in the child, which is forked from many threads and so may not allocate. They give 0 or an errno.
+  // The functions run in the child, which may be killed at any point and so may not allocate. They give 0 or an errno.
   struct Work {
     std::vector<int> keep_open;
     std::function<int()> set_up;
@@ -49,13 +51,14 @@ class LinkHolder {
   bool order(uint32_t which, uint64_t value);
 
  private:
-  LinkHolder(pid_t child, Fd channel) : child_(child), channel_(std::move(channel)) {}
+  explicit LinkHolder(Fd channel) : channel_(std::move(channel)) {}
 
   int await_answer() const;
 
-  pid_t child_;
+  pid_t child_ = -1;
   Fd channel_;
   Seconds expiry_{};
+  std::jthread host_;  // lends the child a stack and an errno, and sleeps until it has ended
 };
 
 }  // namespace leakd

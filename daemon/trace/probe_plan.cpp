@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "daemon/trace/allocators.h"
 #include "daemon/trace/probe_site.h"
 
 namespace leakd {
 namespace {
-
-constexpr uint64_t kUnknownFunctionBytes = 2048;
 
 void add_probe(ProbePlan& plan, const ElfFile& file, ElfFile::Symbol function, probe_spec spec) {
   const SiteChoice site =
@@ -33,15 +30,25 @@ Error explain_no_glibc(const Target& target, const ModuleTable& modules) {
 
 }  // namespace
 
-Result<ProbePlan> plan_probes(const Target& target, const ModuleTable& modules, const Layout& layout) {
+void plan_rows(ProbePlan& plan, const ElfFile& file, std::span<const AllocatorRow> rows) {
+  for (const AllocatorRow& row : rows) {
+    if (!file.find_exported(row.library)) continue;
+    // JAX's plugin exports nothing but its entry point.
+    const auto function = row.library == kJax ? file.find_symbol(row.symbol) : file.find_exported(row.symbol);
+    if (function) add_probe(plan, file, *function, row.spec);
+  }
+}
+
+Result<ProbePlan> plan_probes(const Target& target, const ModuleTable& modules, const Layout& layout,
+                              probe_subject subject) {
   ProbePlan plan;
   bool has_glibc = false;
   for (const auto& loaded : layout.loaded()) {
     const Module& module = modules.at(loaded.module);
-    for (const AllocatorRow& row : kAllocators) {
-      if (!module.elf.find_exported(row.library)) continue;
-      if (const auto function = module.elf.find_exported(row.symbol)) add_probe(plan, module.elf, *function, row.spec);
-    }
+    plan_rows(plan, module.elf, kHousekeeping);
+    if (subject == SUBJECT_POOL) plan_rows(plan, module.elf, kPools);
+    if (subject != SUBJECT_HEAP) continue;
+    plan_rows(plan, module.elf, kAllocators);
     const bool is_glibc = module.elf.find_exported(kGlibc).has_value();
     has_glibc |= is_glibc;
     if (!is_glibc && !module.elf.find_exported(kLoader) && module.elf.find_exported("malloc")) {
@@ -51,7 +58,7 @@ Result<ProbePlan> plan_probes(const Target& target, const ModuleTable& modules, 
                       module.path));
     }
   }
-  if (!has_glibc) return std::unexpected(explain_no_glibc(target, modules));
+  if (subject == SUBJECT_HEAP && !has_glibc) return std::unexpected(explain_no_glibc(target, modules));
   return plan;
 }
 

@@ -1,30 +1,12 @@
 #include "daemon/trace/probe_site.h"
 
-#include <Zydis/Zydis.h>
-
 #include <algorithm>
 #include <array>
-#include <generator>
+
+#include "daemon/trace/instructions.h"
 
 namespace leakd {
 namespace {
-
-struct Instruction {
-  size_t offset;
-  ZydisDecodedInstruction decoded;
-  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
-};
-
-std::generator<const Instruction&> decode(std::span<const std::byte> code) {
-  ZydisDecoder decoder;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  Instruction next{};
-  while (ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data() + next.offset, code.size() - next.offset,
-                                             &next.decoded, next.operands.data()))) {
-    co_yield next;
-    next.offset += next.decoded.length;
-  }
-}
 
 // As arch/x86/kernel/uprobes.c has it. Longer nops are left out: some kernels rewrite them in a way that
 // overwrites the red zone.
@@ -39,9 +21,13 @@ bool is_emulated(const ZydisDecodedInstruction& instruction) {
 }
 
 bool disturbs(const Instruction& instruction, const probe_spec& spec) {
-  constexpr std::array kArguments{ZYDIS_REGISTER_RSP, ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX};
-  const std::array needed{ZYDIS_REGISTER_RSP, kArguments.at(spec.size_argument), kArguments.at(spec.count_argument),
-                          kArguments.at(spec.pointer_argument), kArguments.at(spec.result_argument)};
+  constexpr std::array kAll{ZYDIS_REGISTER_RSP, ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
+                            ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
+  const bool reads_all = spec.role == ROLE_POOL || spec.role == ROLE_CUDA || spec.role == ROLE_MARK;
+  const auto needed =
+      reads_all ? kAll
+                : decltype(kAll){ZYDIS_REGISTER_RSP, kAll.at(spec.size_argument), kAll.at(spec.count_argument),
+                                 kAll.at(spec.pointer_argument), kAll.at(spec.result_argument)};
   return std::ranges::any_of(std::span(instruction.operands).first(instruction.decoded.operand_count),
                              [&](const ZydisDecodedOperand& operand) {
                                if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER) return false;

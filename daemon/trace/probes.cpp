@@ -31,15 +31,15 @@ bool in_first_pid_namespace() {
 
 }  // namespace
 
-Result<std::unique_ptr<Probes>> Probes::attach(pid_t pid, const ProbePlan& plan, ProbeMethod method,
-                                               probe_settings settings) {
+Result<std::unique_ptr<Probes>> Probes::load(pid_t pid, ProbeMethod method, probe_settings settings) {
   [[maybe_unused]] static const auto earlier_printer = libbpf_set_print(log_libbpf);
-  std::unique_ptr<Probes> probes(new Probes);
+  std::unique_ptr<Probes> probes(new Probes(pid, method));
   probes_bpf* object = probes->object_ = probes_bpf__open();
   if (object == nullptr) return fail_errno("cannot open the probe programs");
   settings.process = in_first_pid_namespace() ? pid : 0;
   object->rodata->settings = settings;
   bpf_map__set_max_entries(object->maps.ring, settings.ring_bytes);
+  if (settings.subject == SUBJECT_ACCOUNTS) bpf_map__set_max_entries(object->maps.sampled, 1);
 
   const bool session = method == ProbeMethod::kSession;
   const auto& programs = object->progs;
@@ -53,11 +53,22 @@ Result<std::unique_ptr<Probes>> Probes::attach(pid_t pid, const ProbePlan& plan,
   }
   probes->ring_ = ring_buffer__new(bpf_map__fd(object->maps.ring), on_event, probes.get(), nullptr);
   if (probes->ring_ == nullptr) return fail_errno("cannot map the ring");
+  return probes;
+}
 
+Result<std::unique_ptr<LinkHolder>> Probes::place(const ProbePlan& plan) const {
+  const bool session = method_ == ProbeMethod::kSession;
+  const auto& programs = object_->progs;
   const int entry = bpf_program__fd(session ? programs.on_session : programs.on_entry);
-  auto holder = LinkHolder::attach(pid, plan, method, {entry, session ? entry : bpf_program__fd(programs.on_return)});
+  return LinkHolder::attach(pid_, plan, method_, {entry, session ? entry : bpf_program__fd(programs.on_return)});
+}
+
+Result<std::unique_ptr<Probes>> Probes::attach(pid_t pid, const ProbePlan& plan, ProbeMethod method,
+                                               probe_settings settings) {
+  auto probes = load(pid, method, settings);
+  auto holder = probes.and_then([&](const auto& loaded) { return loaded->place(plan); });
   if (!holder) return std::unexpected(holder.error());
-  probes->holder_ = std::move(*holder);
+  (*probes)->holder_ = std::move(*holder);
   return probes;
 }
 
@@ -111,6 +122,8 @@ probe_counters Probes::counters() const {
   for (const probe_counters& one : by_cpu) {
     sum.hits += one.hits;
     sum.stepped_hits += one.stepped_hits;
+    sum.pool_hits += one.pool_hits;
+    sum.pool_net_bytes += one.pool_net_bytes;
     sum.forks += one.forks;
     sum.lost_allocations += one.lost_allocations;
     sum.lost_frees += one.lost_frees;
@@ -118,6 +131,8 @@ probe_counters Probes::counters() const {
   }
   return sum;
 }
+
+std::span<pool_gauge, MAX_POOLS> Probes::gauges() const { return object_->bss->gauges; }
 
 int Probes::watchpoint_program() const { return bpf_program__fd(object_->progs.on_watched_write); }
 

@@ -13,10 +13,15 @@ struct ring_buffer;
 
 namespace leakd {
 
-// The BPF programs and maps of one capture, placed in one process. For one thread.
+// The BPF programs and maps of one capture or one set of accounts, placed in one process. For one thread.
 class Probes {
  public:
   using EventHandler = std::function<void(std::span<const std::byte>)>;
+
+  // With no probe in place.
+  static Result<std::unique_ptr<Probes>> load(pid_t pid, ProbeMethod method, probe_settings settings);
+  // More probes, which the caller holds.
+  Result<std::unique_ptr<LinkHolder>> place(const ProbePlan& plan) const;
 
   // The probes trap from now on, and record once they are armed. `settings.process` is filled in here.
   static Result<std::unique_ptr<Probes>> attach(pid_t pid, const ProbePlan& plan, ProbeMethod method,
@@ -41,14 +46,18 @@ class Probes {
   uint32_t code_changes() const;
   bool is_sampled(uint64_t address) const;
 
+  std::span<pool_gauge, MAX_POOLS> gauges() const;
+
   // Loaded only for `settings.python_objects`.
   int watchpoint_program() const;
   std::span<watchpoint, WATCHPOINTS> watchpoints() const;
 
  private:
-  Probes() = default;
+  Probes(pid_t pid, ProbeMethod method) : pid_(pid), method_(method) {}
   static int on_event(void* self, void* data, size_t size);
 
+  pid_t pid_;
+  ProbeMethod method_;
   probes_bpf* object_ = nullptr;
   ring_buffer* ring_ = nullptr;
   std::unique_ptr<LinkHolder> holder_;

@@ -15,11 +15,13 @@ namespace leakd {
 // One program image of one process, as a capture knows it. Recording adds to it, and naming reads it.
 struct Program {
   // The image that `process` runs now.
-  static Result<std::unique_ptr<Program>> open(const Target& process, bool read_python);
+  static Result<std::unique_ptr<Program>> open(const Target& process, bool read_python,
+                                               probe_subject subject = SUBJECT_HEAP);
 
   explicit Program(Target opened) : target(std::move(opened)) {}
 
   Target target;
+  probe_subject subject = SUBJECT_HEAP;
   ModuleTable modules;
   StackTable stacks;
   ProbePlan plan;

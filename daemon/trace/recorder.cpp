@@ -12,21 +12,28 @@ namespace {
 constexpr Seconds kTick{0.04};
 constexpr Seconds kEvidenceEvery{0.5};
 constexpr Seconds kShortestLease{1};
-constexpr Seconds kLongestFork{1};
 // While a watchpoint is on, the processor's block copies run slowly. This is the share of a job's time allowed for it.
 constexpr double kSlowCopyShare = 0.25;
 
 }  // namespace
 
+probe_settings settings_for(const Program& program, uint64_t ring_bytes) {
+  return {.max_size = UINT64_MAX,
+          .ring_bytes = ring_bytes,
+          .subject = program.subject,
+          .thin_when_full = 1,
+          .python_frames = program.interpreter.has_value(),
+          .python = program.interpreter ? program.interpreter->layout : python_layout{}};
+}
+
 Result<std::unique_ptr<Recorder>> Recorder::start(Program& program, const Tracing& tracing,
                                                   const RecordingOptions& options) {
-  probe_settings settings{.min_size = options.min_size,
-                          .max_size = options.max_size,
-                          .ring_bytes = tracing.ring_bytes,
-                          .thin_when_full = options.sample_interval == 0,
-                          .python_frames = program.interpreter.has_value(),
-                          .python_objects = options.python_objects};
-  if (program.interpreter) settings.python = program.interpreter->layout;
+  probe_settings settings = settings_for(program, tracing.ring_bytes);
+  settings.min_size = options.min_size;
+  settings.max_size = options.max_size;
+  settings.pool = options.pool;
+  settings.thin_when_full = options.sample_interval == 0 ? 1 : 0;
+  settings.python_objects = options.python_objects ? 1 : 0;
 
   auto probes = Probes::attach(program.target.pid(), program.plan, tracing.method, settings);
   // Probes are placed by pid, which may have become another process's meanwhile.
@@ -113,6 +120,8 @@ void Recorder::on_event(std::span<const std::byte> record) {
       return layouts_.catch_up();
     case EVENT_BUSY_WATCHPOINT:
       return objects_->leave_busy_blocks(reading_time_);
+    case EVENT_CUDA:
+      return;
   }
 }
 
@@ -156,17 +165,10 @@ void Recorder::steer(Seconds now, Seconds interval, Seconds trap_time) {
   }
 }
 
-// A child traps on inherited breakpoints unseen and unpaid for. The probe on fork() fires before the child exists,
-// and a large process forks slowly, so they are cleared once more a while after the last.
-void Recorder::spare_children(uint64_t forks, Seconds now) {
-  if (std::exchange(forks_, forks) != forks) {
-    clear_children_until_ = now + kLongestFork;
-    clear_children_at_ = std::min(clear_children_at_, std::max(now + kTick, children_cleared_ + kLongestFork));
-  }
-  if (now < clear_children_at_) return;
-  probes_->clear_children();
-  children_cleared_ = now;
-  clear_children_at_ = now < clear_children_until_ ? now + kLongestFork : Seconds::max();
+// Only its changes matter, and zero means that the process has ended.
+uint64_t Recorder::subject_bytes(const probe_counters& counters) const {
+  constexpr int64_t kAboveAnyPool = int64_t{1} << 44;
+  return options_.pool != 0 ? kAboveAnyPool + counters.pool_net_bytes : program_.target.memory_bytes().value_or(0);
 }
 
 std::shared_ptr<const Evidence> Recorder::gather_evidence(Seconds now) const {
@@ -180,7 +182,7 @@ std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
   Readings readings{.time = elapsed(),
                     .unsampled_net_bytes = std::to_array(counters.unsampled_net_bytes),
                     .small_blocks_counted = options_.count_small_blocks,
-                    .resident_bytes = program_.target.memory_bytes().value_or(0)};
+                    .resident_bytes = subject_bytes(counters)};
   const Seconds interval = readings.time - effort_.elapsed;
   const Seconds trap_time = update_effort(counters, readings.time);
 
@@ -209,7 +211,7 @@ std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
     }
     steer(readings.time, interval, trap_time);
     if (objects_) objects_->tend(readings.time);
-    if (!ending) spare_children(counters.forks, readings.time);
+    if (!ending && forks_.children_need_clearing(counters.forks, readings.time)) probes_->clear_children();
   }
 
   const std::scoped_lock lock(mutex_);

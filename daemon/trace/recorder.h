@@ -10,6 +10,7 @@
 #include "daemon/ledger/evidence.h"
 #include "daemon/ledger/sampling.h"
 #include "daemon/trace/calibration.h"
+#include "daemon/trace/fork_watch.h"
 #include "daemon/trace/object_watch.h"
 #include "daemon/trace/probes.h"
 #include "daemon/trace/waiting_stacks.h"
@@ -24,6 +25,9 @@ struct Tracing {
   bool python_frames;
 };
 
+// What every use of the probes on this program shares.
+probe_settings settings_for(const Program& program, uint64_t ring_bytes);
+
 struct RecordingOptions {
   Seconds duration{};
   Seconds budget = Seconds::max();  // of the job's time
@@ -33,6 +37,7 @@ struct RecordingOptions {
   ClassSet favoured;
   bool count_small_blocks = false;  // from the start, not only once some are kept
   bool python_objects = false;
+  uint64_t pool = 0;  // the key of the pool to record, in place of the heap
 };
 
 enum class Ending { kDuration, kBudget, kStopped, kImageGone, kLeaseLost };
@@ -86,7 +91,7 @@ class Recorder {
   void steer(Seconds now, Seconds interval, Seconds trap_time);
   std::shared_ptr<const Evidence> gather_evidence(Seconds now) const;
   void take_probes_off();
-  void spare_children(uint64_t forks, Seconds now);
+  uint64_t subject_bytes(const probe_counters& counters) const;
   Seconds elapsed() const;
 
   Program& program_;
@@ -107,10 +112,7 @@ class Recorder {
   Seconds evidence_time_{};
   double stack_bytes_ = 0;
   uint64_t lost_frees_ = 0;
-  uint64_t forks_ = 0;
-  Seconds children_cleared_ = Seconds::min();
-  Seconds clear_children_at_ = Seconds::max();
-  Seconds clear_children_until_{};
+  ForkWatch forks_;
 
   mutable std::mutex mutex_;
   mutable std::condition_variable ended_;

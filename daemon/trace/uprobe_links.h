@@ -20,7 +20,8 @@ std::string_view name_of(ProbeMethod method);
 // The expected attach type that a program needs for this method. Debian's headers are older than these.
 int attach_type_of(ProbeMethod method);
 
-// Both return a descriptor, or -1 with errno set. They allocate nothing, so a forked child may call them.
+// Both return a descriptor, or -1 with errno set. They allocate nothing, so the child that holds the links may call
+// them.
 int link_many(ProbeMethod method, int program, pid_t pid, const char* path, std::span<const uint64_t> offsets,
               std::span<const uint64_t> cookies, bool at_return);
 int link_one(uint32_t event_type, int program, pid_t pid, const char* path, uint64_t offset, uint64_t cookie,

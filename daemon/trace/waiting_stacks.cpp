@@ -35,7 +35,13 @@ StackId WaitingStacks::add(const sample_event& sample) {
   return kProvisional | static_cast<StackId>(copies_.size() - 1);
 }
 
-StackId WaitingStacks::unwind_now(const sample_event& sample) { return unwind(copies_[add(sample) & ~kProvisional]); }
+StackId WaitingStacks::unwind_now(const sample_event& sample) {
+  const size_t waiting_bytes = buffer_.size();
+  const StackId stack = unwind(copies_[add(sample) & ~kProvisional]);
+  copies_.pop_back();
+  buffer_.resize(waiting_bytes);
+  return stack;
+}
 
 bool WaitingStacks::full() const { return buffer_.size() >= kBufferBytes; }
 

@@ -50,13 +50,13 @@ std::vector<pid_t> threads_of(const Target& target) {
 }
 
 Result<std::unique_ptr<LinkHolder>> hold_in_threads(std::span<const pid_t> threads, int program) {
-  std::vector<std::array<int, WATCHPOINTS>> events(threads.size());
-  const auto set_up = [&] {
+  const auto events = std::make_shared<std::vector<std::array<int, WATCHPOINTS>>>(threads.size());
+  const auto set_up = [=] {
     rlimit files{};
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    for (auto [thread, own] : std::views::zip(threads, events)) {
+    for (auto [thread, own] : std::views::zip(threads, *events)) {
       for (int& event : own) {
         event = open_watchpoint(thread);
         if (event < 0 ? errno != ESRCH : ioctl(event, PERF_EVENT_IOC_SET_BPF, program) != 0) return errno;
@@ -64,9 +64,9 @@ Result<std::unique_ptr<LinkHolder>> hold_in_threads(std::span<const pid_t> threa
     }
     return 0;
   };
-  const auto move = [&](uint32_t index, uint64_t address) {
+  const auto move = [=](uint32_t index, uint64_t address) {
     perf_event_attr attributes = watchpoint_on(address);
-    for (const auto& own : events) {
+    for (const auto& own : *events) {
       if (own[index] >= 0 && ioctl(own[index], PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &attributes) != 0) return errno;
     }
     return 0;

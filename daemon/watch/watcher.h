@@ -43,6 +43,7 @@ class Watcher {
   // Reads a few files for each ancestor cgroup, so ask only about processes that grow.
   std::vector<Limit> limits(ProcessId id) const;
 
+  const Scope& scope() const;
   size_t process_count() const;
   size_t job_count() const;
 

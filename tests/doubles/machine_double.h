@@ -2,6 +2,7 @@
 //
 //   CUDA_DOUBLE_DEVICES   how many GPUs it has; 2 if unset
 //   CUDA_DOUBLE_CAPACITY  the bytes of each; 16 GiB if unset. Each process may take them all.
+//   CUDA_DOUBLE_START_SECONDS  how long cuInit takes; a real driver does not start at once either
 //   CUDA_DOUBLE_FOLDER    where each process keeps a file named by its pid, which it locks while it lives
 #pragma once
 

@@ -136,13 +136,25 @@ def has_ended(pid: int) -> bool:
         return True
 
 
-def libc_code(pid: int) -> bytes:
-    """The C library's instructions as the process sees them. A probe is a breakpoint written among them."""
+def code_mapping(pid: int, library: str) -> tuple[Path, int, bytes]:
+    """A library's file, and the offset and bytes of its instructions as the process sees them."""
     for mapping in Path(f"/proc/{pid}/maps").read_text().splitlines():
-        addresses, permissions, *_, path = mapping.split()
-        if "x" in permissions and path.endswith("/libc.so.6"):
+        addresses, permissions, offset, *_, path = mapping.split()
+        if "x" in permissions and Path(path).name.startswith(library):
             start, end = (int(address, 16) for address in addresses.split("-"))
             with open(f"/proc/{pid}/mem", "rb") as memory:
                 memory.seek(start)
-                return memory.read(end - start)
-    raise LookupError(f"process {pid} has no libc.so.6")
+                return Path(f"/proc/{pid}/map_files/{start:x}-{end:x}"), int(offset, 16), memory.read(end - start)
+    raise LookupError(f"process {pid} has no {library}")
+
+
+def libc_code(pid: int) -> bytes:
+    """A probe is a breakpoint written among these instructions."""
+    return code_mapping(pid, "libc.so.6")[2]
+
+
+def is_probed(pid: int, library: str) -> bool:
+    path, offset, code = code_mapping(pid, library)
+    with path.open("rb") as file:
+        file.seek(offset)
+        return not code.startswith(file.read(len(code)))

@@ -38,6 +38,7 @@ static Holdings* share_holdings() {
 }
 
 static void initialise() {
+  sleep(number_setting("CUDA_DOUBLE_START_SECONDS", 0));
   choose_visible_devices();
   if (driver.devices == 0) return;
   driver.capacity = gpu_capacity();

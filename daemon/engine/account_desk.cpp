@@ -1,0 +1,220 @@
+#include "daemon/engine/account_desk.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "common/clock.h"
+#include "daemon/trace/gpu_libraries.h"
+
+namespace leakd {
+namespace {
+
+constexpr double kStandingShareOfRefill = 0.9;
+constexpr Seconds kNvmlStaleAfter{10};
+constexpr Seconds kLongestTeardown{30};
+constexpr Seconds kShortestLookBack{24};
+constexpr int64_t kFirstNvmlOnlyId = 1 << 16;  // above every ordinal
+
+// The first sixth of what is looked back on is not judged, so it should end about when the growth began.
+Seconds start_of_look_back(const Trend& trend, Seconds now) {
+  return now - std::max((now - trend.since) * 1.1 + trend.step_period.value_or(Seconds()), kShortestLookBack);
+}
+
+std::map<AccountKey, Seconds> questions_about(const Accounts& accounts, Seconds now) {
+  std::map<AccountKey, Seconds> questions;
+  for (const Account& account : accounts.all) {
+    if (account.key().kind != AccountKind::kPool && account.own_trend().suspected) {
+      questions[account.key()] = start_of_look_back(account.own_trend(), now);
+    }
+  }
+  return questions;
+}
+
+}  // namespace
+
+AccountDesk::AccountDesk(Registry& registry, const Dispatcher& dispatcher, std::mutex& lock)
+    : registry_(registry),
+      dispatcher_(dispatcher),
+      loads_(LibraryLoads::listen(registry.watcher().scope(), [this, &lock](pid_t pid, std::string_view path) {
+        if (!calls_for_accounts(path)) return;
+        const std::scoped_lock held(lock);
+        if (const auto process = registry_.find_living(pid, monotonic_now())) follow(**process, is_cuda_driver(path));
+      })) {}
+
+std::vector<std::string> AccountDesk::problems() const {
+  std::vector<std::string> problems;
+  if (followed_.empty()) return problems;
+  if (!nvml_snapshot_.problem.empty()) problems.push_back(nvml_snapshot_.problem);
+  if (!loads_) {
+    problems.push_back(
+        std::format("a job's first GPU allocations may be missed, as leakd cannot hear of libraries being loaded ({})",
+                    loads_.error().message));
+  }
+  if (!dispatcher_.tracing() || dispatcher_.watch_only()) {
+    problems.emplace_back("GPU memory gets no line and pools are not read, as leakd places no probes by itself");
+  }
+  return problems;
+}
+
+bool AccountDesk::may_probe(const ProcessState& process) const {
+  return process.covered && !process.ended && dispatcher_.tracing() && !dispatcher_.watch_only();
+}
+
+void AccountDesk::follow(ProcessState& process, bool uses_cuda) {
+  if (!process.covered) return;
+  process.accounts.followed = true;
+  // One more scan reads how it numbers its devices.
+  if (uses_cuda && !std::exchange(process.accounts.uses_cuda, true)) process.accounts.scan_due = {};
+  Followed& followed = followed_[process.id];
+  if (!followed.monitor && !process.accounts.given_up && may_probe(process)) start_monitor(process, followed);
+}
+
+void AccountDesk::start_monitor(ProcessState& process, Followed& followed) {
+  const size_t monitors =
+      std::ranges::count_if(followed_, [](const auto& entry) { return entry.second.monitor != nullptr; });
+  auto target = monitors < kMostMonitors
+                    ? Target::open(process.id.pid)
+                    : fail(Failure::kBusy, "leakd already probes its limit of {} processes", kMostMonitors);
+  // Only now is it certain which process was opened.
+  if (registry_.find_living(process.id.pid, {}).value_or(nullptr) != &process) return;
+  const auto started = std::move(target).and_then([&](Target opened) {
+    return unless_out_of_threads([&] -> Result<> {
+      followed.monitor = std::make_unique<AccountMonitor>(std::move(opened), *dispatcher_.tracing(),
+                                                          allowance_of(process, monotonic_now()));
+      return {};
+    });
+  });
+  if (!started) process.accounts.problems = {started.error().message};
+}
+
+// The job's processes share its refill, and leave more of it to captures while those are short of a slice.
+Allowance AccountDesk::allowance_of(const ProcessState& process, Seconds now) {
+  const JobState* job = registry_.job_of(process);
+  if (job == nullptr) return {};
+  const auto is_sharing = [&](const auto& entry) {
+    return entry.first == process.id || (entry.second.monitor && job->members.contains(entry.first));
+  };
+  const auto sharers = static_cast<double>(std::ranges::count_if(followed_, is_sharing));
+  const BudgetSettings& settings = registry_.config().budget;
+  const Seconds slice = std::min(settings.slice, settings.burst);
+  const double part =
+      job->budget.grant(now, false) > Seconds::zero() ? kStandingShareOfRefill : kStandingShareOfRefill / 2;
+  return {part * job->budget.refill_share() / sharers, slice / sharers};
+}
+
+void AccountDesk::read_nvml(Seconds now) {
+  const auto uses_cuda = [&](ProcessId id) {
+    const ProcessState* process = registry_.at(id);
+    return process != nullptr && !process->ended && process->accounts.uses_cuda;
+  };
+  const bool wanted = std::ranges::any_of(followed_ | std::views::keys, uses_cuda);
+  nvml_.set_wanted(wanted);
+  nvml_snapshot_ = wanted ? nvml_.latest() : NvmlSnapshot{};
+  if (now - nvml_snapshot_.time > kNvmlStaleAfter) nvml_snapshot_.gpus.clear();
+  // Such as a forked child, which has its parent's libraries and loads none.
+  for (const GpuReading& gpu : nvml_snapshot_.gpus) {
+    for (const GpuProcess& user : gpu.processes) {
+      if (ProcessState* process = registry_.living(user.pid); process != nullptr && !process->accounts.followed)
+        follow(*process, true);
+    }
+  }
+}
+
+void AccountDesk::tick(Seconds now) {
+  for (auto& [id, uses_cuda, clues] : scout_.search(registry_, now)) {
+    ProcessState* process = registry_.at(id);
+    if (process == nullptr || process->ended || !process->covered) continue;
+    follow(*process, uses_cuda);
+    followed_[id].clues = std::move(clues);
+  }
+  read_nvml(now);
+  for (auto entry = followed_.begin(); entry != followed_.end();) {
+    auto& [id, followed] = *entry;
+    ProcessState forgotten{.id = id, .ended = true, .memory = TrendTracker(Seconds::zero())};
+    ProcessState* known = registry_.at(id);
+    ProcessState& process = known != nullptr ? *known : forgotten;
+    attend(process, followed, now);
+    if (!process.covered) process.accounts = {};
+    const bool finished = !followed.monitor && (process.ended || !process.accounts.followed);
+    entry = finished ? followed_.erase(entry) : std::next(entry);
+  }
+}
+
+void AccountDesk::attend(ProcessState& process, Followed& followed, Seconds now) {
+  Accounts& accounts = process.accounts;
+  if (!followed.monitor) {
+    if (process.ended || !accounts.followed) return;
+    follow(process, false);
+    if (!followed.monitor) update_accounts(process, followed, {.problems = accounts.problems}, now);
+    return;
+  }
+  if (!may_probe(process)) followed.monitor->stop();
+  auto news = followed.monitor->exchange(allowance_of(process, now), questions_about(accounts, now));
+  if (news.out_of_memory) accounts.out_of_memory = std::move(news.out_of_memory);
+  for (auto& [key, lines] : news.lines) {
+    if (Account* account = accounts.find(key)) account->case_file.add_result(std::move(lines), true);
+  }
+  if (news.readings && !process.ended) {
+    accounts.followed = true;  // again, if an exec was noticed only after the new program's libraries
+    accounts.uses_cuda |= news.readings->has_driver;
+    accounts.cost += news.readings->cost;
+    if (JobState* job = registry_.job_of(process)) job->budget.charge(now, news.readings->cost);
+    update_accounts(process, followed, std::move(*news.readings), now);
+  }
+  if (process.ended && now - followed.last_grew < kLongestTeardown && !followed.last_growing.empty()) {
+    accounts.all = std::exchange(followed.last_growing, {});
+  }
+  if (!news.done) return;
+  followed.monitor.reset();
+  accounts.given_up = news.error.has_value();
+  if (news.error) accounts.problems = {"it cannot be probed: " + news.error->message};
+}
+
+void AccountDesk::update_accounts(ProcessState& process, Followed& followed, AccountReadings readings, Seconds now) {
+  const pid_t pid = process.id.pid;
+  followed.clues.uuids = std::move(readings.uuids);
+  std::map<AccountKey, std::string> devices;
+  std::map<std::string, DeviceShare> shares;
+  bool pool_reports = false;
+  for (const auto& [key, reading] : readings.accounts) {
+    devices[key] = reading.on_host ? "host" : name_device(reading.device, pid, followed.clues, gpus());
+    pool_reports |= key.kind == AccountKind::kPool && !reading.on_host;
+    if (key.kind != AccountKind::kGpu) continue;
+    shares[devices[key]].probed += reading.used;
+    shares[devices[key]].probed_high += reading.high;
+  }
+  for (const auto& [place, gpu] : std::views::enumerate(gpus())) {
+    if (find_process(gpu, pid) == nullptr || shares.contains(gpu.uuid)) continue;
+    const AccountKey key{AccountKind::kGpu, kFirstNvmlOnlyId + place};
+    readings.accounts[key] = {.allocator = "CUDA"};
+    devices[key] = gpu.uuid;
+    shares[gpu.uuid] = {};
+  }
+
+  Accounts& accounts = process.accounts;
+  accounts.problems = std::move(readings.problems);
+  std::erase_if(accounts.all, [&](const Account& account) { return !readings.accounts.contains(account.key()); });
+  for (const auto& [key, reading] : readings.accounts) {
+    Account::Surroundings around{.device = devices[key], .pool_reports = pool_reports && key.kind == AccountKind::kGpu};
+    if (const auto gpu = std::ranges::find(gpus(), around.device, &GpuReading::uuid); gpu != gpus().end()) {
+      around.device_limit = {gpu->uuid, gpu->total_bytes, gpu->free_bytes};
+      const GpuProcess* user = find_process(*gpu, pid);
+      if (user != nullptr && key.kind == AccountKind::kGpu && shares.contains(gpu->uuid)) {
+        around.share = shares.extract(gpu->uuid).mapped();
+        around.share->used = static_cast<int64_t>(user->used_bytes);
+      }
+    }
+    Account* known = accounts.find(key);
+    Account& account = known != nullptr ? *known : accounts.all.emplace_back(key);
+    account.observe(now, reading, std::move(around), registry_.config().trend);
+    if (account.trend().suspected) registry_.activate(process.id);
+  }
+  if (std::ranges::any_of(accounts.all,
+                          [](const Account& account) { return account.trend().direction == Direction::kGrowing; })) {
+    followed.last_growing = accounts.all;
+    followed.last_grew = now;
+  }
+}
+
+}  // namespace leakd

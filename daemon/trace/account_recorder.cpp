@@ -1,0 +1,282 @@
+#include "daemon/trace/account_recorder.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "common/clock.h"
+#include "daemon/trace/cuda_table.h"
+#include "daemon/trace/gpu_libraries.h"
+#include "daemon/trace/kernel_support.h"
+
+namespace leakd {
+namespace {
+
+constexpr Seconds kAccountTick{0.1};
+constexpr Seconds kHistoryEvery{1};
+constexpr Seconds kProblemStands{120};
+constexpr uint64_t kAccountRingBytes = 4 << 20;
+constexpr size_t kMostCudaBlocks = 1 << 20;
+constexpr size_t kMostThreadsRemembered = 1 << 14;
+
+// A gap costs the ledger all that it knows, so CUDA's probes may run up a debt. A pool tells its totals anew.
+Duty::Terms cuda_terms(Allowance allowance) { return {allowance.share, allowance.burst, Seconds(60)}; }
+Duty::Terms pool_terms(Allowance allowance) {
+  constexpr Seconds kCycle{10};
+  return {allowance.share, allowance.share * kCycle, kCycle};
+}
+
+void merge_into(AccountReading& earlier, AccountReading later) {
+  if (earlier.fresh && earlier.epoch == later.epoch) {
+    if (!later.fresh) return;
+    later.low = std::min(later.low, earlier.low);
+    later.low_without_slabs = std::min(later.low_without_slabs, earlier.low_without_slabs);
+    later.high = std::max(later.high, earlier.high);
+  }
+  earlier = later;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<AccountRecorder>> AccountRecorder::start(Program& program, const Tracing& tracing,
+                                                                Allowance allowance) {
+  return Probes::load(program.target.pid(), tracing.method, settings_for(program, kAccountRingBytes))
+      .transform([&](std::unique_ptr<Probes> probes) {
+        return std::make_unique<AccountRecorder>(program, tracing, allowance, std::move(probes));
+      });
+}
+
+AccountRecorder::AccountRecorder(Program& program, const Tracing& tracing, Allowance allowance,
+                                 std::unique_ptr<Probes> probes)
+    : program_(program),
+      costs_(tracing.costs),
+      probes_(std::move(probes)),
+      housekeeping_(*probes_),
+      cuda_(*probes_),
+      pools_(*probes_),
+      cuda_duty_(monotonic_now(), cuda_terms(allowance)),
+      pool_duty_(monotonic_now(), pool_terms(allowance)),
+      layouts_(program, [this] { return probes_->code_changes(); }),
+      waiting_(program, layouts_),
+      sampling_(MAX_SAMPLED_BLOCKS, {}),
+      gauges_(program.target, probes_->gauges()),
+      stock_time_(monotonic_now()),
+      allowance_(allowance),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+bool AccountRecorder::wait(Seconds timeout) const {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, timeout, [&] { return ended_ || refusal_; });
+  return ended_;
+}
+
+AccountReadings AccountRecorder::take_readings(Allowance allowance) {
+  const std::scoped_lock lock(mutex_);
+  allowance_ = allowance;
+  AccountReadings readings = published_;
+  published_.cost = {};
+  for (AccountReading& reading : published_.accounts | std::views::values) reading.fresh = false;
+  return readings;
+}
+
+std::optional<Refusal> AccountRecorder::take_refusal() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(refusal_, std::nullopt);
+}
+
+Retrospect AccountRecorder::look_back(CudaStore store, Seconds from) const {
+  const std::scoped_lock lock(history_mutex_);
+  const auto found = histories_.find(store);
+  return found != histories_.end() ? found->second.look_back(from, monotonic_now()) : Retrospect{};
+}
+
+void AccountRecorder::run(const std::stop_token& stop) {
+  // The job may be about to allocate, so these go in before anything else is done.
+  probes_->set_chances(chances_at_interval(1));
+  plan_new_modules();
+  switch_probes(cuda_, true);
+  probes_->arm();
+  switch_probes(housekeeping_, true);
+  layouts_.catch_up();
+
+  while (!stop.stop_requested() && program_.target.image_alive()) {
+    plan_new_modules();
+    if (const Seconds now = monotonic_now(); now - stock_time_ >= kAccountTick) take_stock(now);
+    probes_->wait(stock_time_ + kAccountTick - monotonic_now());
+    drain();
+  }
+  drain();
+  for (StandingProbes* probes : {&cuda_, &pools_, &housekeeping_}) probes->take_off();
+  const std::scoped_lock lock(mutex_);
+  ended_ = true;
+  changed_.notify_all();
+}
+
+void AccountRecorder::drain() {
+  probes_->drain([this](std::span<const std::byte> record) { on_event(record); });
+}
+
+void AccountRecorder::on_event(std::span<const std::byte> record) {
+  const uint32_t kind = reinterpret_cast<const event_header*>(record.data())->kind;
+  if (kind == EVENT_CUDA) on_call(*reinterpret_cast<const cuda_event*>(record.data()));
+  if (kind == EVENT_SAMPLE) on_sample(*reinterpret_cast<const sample_event*>(record.data()));
+  if (kind == EVENT_PYTHON_STACK) waiting_.add_python(*reinterpret_cast<const python_event*>(record.data()));
+  if (kind == EVENT_CODE_CHANGE) layouts_.catch_up();
+}
+
+void AccountRecorder::on_sample(const sample_event& sample) {
+  const StackId stack = waiting_.unwind_now(sample);
+  if (last_samples_.size() >= kMostThreadsRemembered) last_samples_.clear();
+  last_samples_[sample.header.thread] = {sample.address,
+                                         {stack, static_cast<float>(weight_of(sample)), is_from_pool(stack)}};
+  sampling_.note_sample(sample.drawn_class, weight_of(sample), sample.stack_bytes);
+  sample_cost_ += cost_of_samples(1, sample.stack_bytes);
+}
+
+bool AccountRecorder::is_from_pool(StackId stack) const {
+  for (const CodeAddress code : program_.stacks.at(stack).frames) {
+    if (code.module >= program_.modules.size()) return false;
+    const std::string& path = program_.modules.at(code.module).path;
+    if (!is_cuda_library(path)) return keeps_pool(path);
+  }
+  return false;
+}
+
+void AccountRecorder::on_call(const cuda_event& event) {
+  const auto call = decode(event);
+  if (!call) return;
+  Maker maker;
+  if (const auto last = last_samples_.find(call->thread); last != last_samples_.end()) {
+    // A call with no stack of its own is most likely of the same sort as its thread's last.
+    maker = last->second.call == call->ended ? last->second.maker : Maker{.slab = last->second.maker.slab};
+  }
+  maker.slab &= call->kind != CudaCall::Kind::kAllocateAsync;  // frameworks then leave pooling to the driver
+  if (event.status == 0) return ledger_.apply(*call, maker);
+
+  Refusal refusal{std::chrono::system_clock::now(), call->bytes, ledger_.store_of(*call)};
+  if (maker.weight > 0) refusal.stack = maker.stack;
+  if (const auto found = ledger_.balances().find(refusal.store); found != ledger_.balances().end()) {
+    refusal.balance = found->second;
+  }
+  const std::scoped_lock lock(mutex_);
+  refusal_ = std::move(refusal);
+  changed_.notify_all();
+}
+
+void AccountRecorder::plan_new_modules() {
+  for (; planned_modules_ < program_.modules.size(); ++planned_modules_) {
+    const Module& module = program_.modules.at(planned_modules_);
+    plan_rows(housekeeping_.pending(), module.elf, kHousekeeping);
+    plan_rows(pools_.pending(), module.elf, kPools);
+    gauges_.learn_from(module.elf);
+    ProbePlan cuda;
+    plan_rows(cuda, module.elf, cuda_rows());
+    has_driver_ |= module.elf.find_exported(kCudaDriver).has_value();
+    if (auto gap = gap_in(module, pools_.pending().contains(module.elf.fd()), gauges_.knows_bfc())) {
+      problems_.push_back(std::move(*gap));
+    }
+    if (cuda.empty()) continue;
+    if (const auto safe = check_return_probes_are_safe(program_.target); !safe) {
+      problems_.push_back(std::format("{} is not probed: {}", module.path, safe.error().message));
+    } else {
+      cuda_.pending().merge(cuda);
+    }
+  }
+}
+
+// Says whether they were taken off.
+bool AccountRecorder::switch_probes(StandingProbes& probes, bool allowed) {
+  if (probes.on() && (!allowed || !probes.renew())) {
+    probes.take_off();
+    return true;
+  }
+  if (const auto placed = allowed ? probes.keep_on() : Result<>(); !placed) placing_problem_ = placed.error().message;
+  return false;
+}
+
+void AccountRecorder::take_stock(Seconds now) {
+  const probe_counters before = std::exchange(counters_, probes_->counters());
+  const ProbeCosts& costs = costs_.get();
+  const uint64_t hits = counters_.hits - before.hits;
+  const Seconds traps = costs.hit * hits + costs.step * (counters_.stepped_hits - before.stepped_hits);
+  const Seconds cost = traps + std::exchange(sample_cost_, {});
+  const Seconds pool_cost =
+      traps * std::min<uint64_t>(counters_.pool_hits - before.pool_hits, hits) / std::max<uint64_t>(hits, 1);
+  sampling_.update({}, now, std::max(now - stock_time_, kAccountTick), {});
+  probes_->set_chances(sampling_.chances());
+  stock_time_ = now;
+
+  const Allowance allowance = [this] {
+    const std::scoped_lock lock(mutex_);
+    return allowance_;
+  }();
+  const bool cuda_allowed = cuda_duty_.allows(now, cost - pool_cost, cuda_terms(allowance));
+  const bool pools_allowed = pool_duty_.allows(now, cost, pool_terms(allowance));
+  placing_problem_.clear();
+  const bool missed_calls = switch_probes(cuda_, cuda_allowed) || counters_.lost_frees != before.lost_frees ||
+                            ledger_.size() > kMostCudaBlocks;
+  switch_probes(pools_, pools_allowed);
+  const bool heard_of_libraries = housekeeping_.on();
+  switch_probes(housekeeping_, cuda_allowed || pools_allowed);
+  if (housekeeping_.on() && !heard_of_libraries) {
+    layouts_.forget();
+    layouts_.catch_up();
+  }
+  if (!pools_allowed && !pools_.empty()) pools_busy_until_ = now + kProblemStands;
+  // Probes are placed by pid, which may have become another process's meanwhile.
+  if (!program_.target.image_alive()) return;
+
+  if (missed_calls) {
+    drain();
+    ledger_.forget();
+    ++epoch_;
+    ledger_reset_until_ = now + kProblemStands;
+    const std::scoped_lock lock(history_mutex_);
+    histories_.clear();
+  }
+  if (forks_.children_need_clearing(counters_.forks, now)) {
+    for (StandingProbes* probes : {&cuda_, &pools_, &housekeeping_}) probes->clear_children();
+  }
+  publish(now, cost);
+}
+
+void AccountRecorder::publish(Seconds now, Seconds cost) {
+  if (now - history_time_ >= kHistoryEvery) {
+    history_time_ = now;
+    const std::scoped_lock lock(history_mutex_);
+    for (const auto& [store, balance] : ledger_.balances()) histories_[store].record(now, balance);
+  }
+  auto readings = gauges_.read(ledger_, pools_.on());
+  for (const auto& [store, balance] : ledger_.balances()) {
+    readings[key_of(store)] = {
+        .allocator = "CUDA",
+        .device = std::max(store, kUnknownDevice),
+        .on_host = store == kPinned,
+        .epoch = epoch_,
+        .used = balance.live,
+        .reserved = std::ranges::fold_left(balance.pool_sizes | std::views::values, int64_t{0}, std::plus<int64_t>{}),
+        .fresh = true,
+        .low = balance.low,
+        .low_without_slabs = balance.low_without_slabs,
+        .high = balance.high};
+  }
+  ledger_.start_interval();
+
+  std::vector<std::string> problems = problems_;
+  if (!placing_problem_.empty()) problems.push_back(placing_problem_);
+  if (now < pools_busy_until_) problems.emplace_back("its pools are too busy for the budget, and are read in bursts");
+  if (!cuda_.on() && !cuda_.empty() && placing_problem_.empty()) {
+    problems.emplace_back("its CUDA calls are too frequent for the budget, and are not probed for now");
+  } else if (now < ledger_reset_until_) {
+    problems.emplace_back("some CUDA calls were missed, so what it held before counts as earlier memory");
+  }
+
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(published_.accounts, [&](const auto& entry) { return !readings.contains(entry.first); });
+  for (const auto& [key, reading] : readings) merge_into(published_.accounts[key], reading);
+  published_.uuids = ledger_.uuids();
+  published_.problems = std::move(problems);
+  published_.has_driver = has_driver_;
+  published_.cost += cost;
+}
+
+}  // namespace leakd
