@@ -58,7 +58,7 @@ std::expected<Options, int> parse_options(int count, char** arguments) {
   app.add_flag("--check-config", options.check_config, "Check the settings and exit");
   app.add_option("--scope-pid", options.scope.pid, "Look only at this process and its descendants");
   app.add_option("--scope-cgroup", options.scope.cgroup, "Look only at this cgroup and those below it");
-  app.add_flag("--watch-only", options.watch_only, "Start no capture unasked");
+  app.add_flag("--watch-only", options.watch_only, "Place no probe unasked");
   app.add_option("--state-dir", options.state_folder, "Where to keep the history")->capture_default_str();
   add_network_options(app, options.endpoints);
   app.add_option("--log-level", options.log_level)

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import capture, watch
+from bench import capture, gpu, watch
 from bench.measure import Setup
 from harness import BUILD
 from harness.workloads import Workloads
@@ -22,7 +22,9 @@ def trend(_: Setup) -> None:
     subprocess.run([BUILD / "bench/trend_bench"], check=True)
 
 
-PARTS = {part.__name__: part for part in (capture.capture, capture.python, watch.watch, watch.budget, ledger, trend)}
+PARTS = {
+    part.__name__: part for part in (capture.capture, capture.python, watch.watch, watch.budget, gpu.gpu, ledger, trend)
+}
 
 
 def machine() -> str:
