@@ -127,8 +127,7 @@ CaptureResult Analyst::analyse(const Recording& recording) {
   }
   if (program_.subject == SUBJECT_HEAP) add_pinned_holes(result);
   std::ranges::stable_sort(result.findings, std::greater{}, &Finding::bytes_per_second);
-  if (program_.subject == SUBJECT_HEAP)
-    result.profile = profiler_.profile(*recording.evidence, ranking, began_by_wall_clock_);
+  result.profile = profiler_.profile(*recording.evidence, ranking, began_by_wall_clock_);
   add_notes(recording, result);
   return result;
 }

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "daemon/engine/focus.h"
 #include "daemon/engine/messages.h"
 #include "daemon/engine/post_mortem.h"
 #include "daemon/engine/profile.h"
@@ -43,6 +44,16 @@ double host_rate_of(const v1::Report& report) {
   return report.memory() == v1::MEMORY_GPU || (report.memory() == v1::MEMORY_POOL && report.device() != "host")
              ? 0
              : report.growth().bytes_per_second();
+}
+
+// Those of the account that the report is about, else those of the heap.
+LiveStacks stacks_of(const ProcessState& process, const v1::Report& report) {
+  const Focus focus = focus_of(process);
+  const auto& explanation = focus.conclusion.explanation;
+  if (focus.account != nullptr && explanation && explanation->capture->profile) {
+    return explanation->capture->profile->as_in(report, report.memory(), report.device());
+  }
+  return process.profile ? process.profile->as_in(report, v1::MEMORY_HEAP, "") : LiveStacks();
 }
 
 void set_ending(Dossier& dossier, const v1::Ending& ending) {
@@ -146,18 +157,22 @@ bool Chronicler::note_end(ProcessState& process, Seconds now) {
   if (!kernel_log_) ending.set_evidence("leakd cannot read the kernel's log, so it cannot tell how.");
   process.ending = std::make_shared<v1::Ending>(ending);
 
-  const bool worth_saving = kill || process.captures || suspect_of(process).verdict() >= v1::VERDICT_GROWING ||
+  const bool worth_saving = kill || process.captures || process.accounts.followed ||
+                            suspect_of(process).verdict() >= v1::VERDICT_GROWING ||
                             ending.peak_bytes() >= kWorthSavingBytes || now - process.born >= kWorthSavingLife;
   if (saved_.erase(process.id) == 0 && !(worth_saving && process.covered)) return false;
   store_.save(dossier(process, true));
-  if (process.capturing()) saved_[process.id] = {now};
+  if (process.capturing() || process.accounts.followed) {
+    saved_[process.id] = {now};
+    registry_.activate(process.id);
+  }
   return true;
 }
 
 void Chronicler::review(const ProcessState& process, Seconds now) {
   const auto known = saved_.find(process.id);
   if (process.ended) {
-    // The last analysis of a capture comes after the end of its process.
+    // The last word of a capture, or of its accounts, comes after the end of its process.
     if (known == saved_.end() || process.capturing()) return;
     saved_.erase(known);
     return store_.save(dossier(process, true));
@@ -207,8 +222,8 @@ Dossier Chronicler::dossier(const ProcessState& process, bool with_stacks) const
     summary = earlier->entry.summary();
     *summary.mutable_usage() = dossier.report.usage();
     if (with_stacks) dossier.stacks = earlier->stacks;
-  } else if (with_stacks && process.profile) {
-    dossier.stacks = process.profile->as_in(dossier.report);
+  } else if (with_stacks) {
+    dossier.stacks = stacks_of(process, dossier.report);
   }
   return dossier;
 }

@@ -50,6 +50,7 @@ void Engine::tick() {
   if (auto left = std::exchange(left_by_earlier_daemon_, std::nullopt))
     chronicler_.resume(std::move(left->dossiers), now);
   account_desk_.tick(now);
+  totals_.add_standing_probes(registry_, account_desk_.followed());
   // Where captures must wait their turn, the nearest to its limit goes first, and then the fastest.
   auto active = registry_.active() | std::ranges::to<std::vector>();
   std::ranges::sort(active, {}, [&](ProcessId id) {
@@ -86,7 +87,7 @@ void Engine::collect(ProcessState& process, Seconds now) {
   dispatcher_.collect(process, now);
   if (!capture) return;
   const Capture::State state = capture->wait({});
-  if (state.result && state.result->profile) process.profile = state.result->profile;
+  if (state.result && state.result->profile && !process.captures->pool) process.profile = state.result->profile;
   if (!process.capturing()) totals_.add(state.record, state.error.has_value());
 }
 

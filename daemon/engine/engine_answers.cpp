@@ -41,8 +41,11 @@ Result<Dossier> Engine::look_up(const Viewer& viewer, const v1::Selector& subjec
   } else {
     auto remembered = remembered_matches(subject, registry_, viewer);
     lock.unlock();
-    // An old pid may be a thread's or a stranger's by now.
-    if (!subject.has_pid() && living.error().kind != Failure::kNotFound) return std::unexpected(living.error());
+    // An old pid may be a thread's by now.
+    const Failure why = living.error().kind;
+    if (why != Failure::kNotFound && (why != Failure::kInvalid || !subject.has_pid())) {
+      return std::unexpected(living.error());
+    }
     const auto ended = select_ended(subject, std::move(remembered), store_, viewer);
     if (!ended) return std::unexpected(living.error());
     if (!ended->remembered) return look_up_stored(viewer, subject, ended->entry.history_id());

@@ -38,6 +38,16 @@ void CaptureTotals::add(const CaptureRecord& record, bool has_failed) {
   cost += record.cost;
 }
 
+void CaptureTotals::add_standing_probes(Registry& registry, const std::vector<ProcessId>& probed) {
+  auto before = std::exchange(standing_costs, {});
+  for (const ProcessId id : probed) {
+    const ProcessState* process = registry.at(id);
+    if (process == nullptr) continue;
+    standing_costs[id] = process->accounts.cost;
+    cost += std::max(process->accounts.cost - before[id], Seconds::zero());
+  }
+}
+
 void meter_jobs(Meters& meters, Registry& registry) {
   auto rows = job_rows(registry, {.sees_all = true});
   // Each login and each cron job is a session, and would leave a series behind.

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <vector>
 
 #include "daemon/engine/capture_result.h"
+#include "daemon/watch/process.h"
 #include "leakd/v1/leakd.pb.h"
 
 namespace leakd {
@@ -16,9 +18,11 @@ struct CaptureTotals {
   uint64_t failed = 0;
   uint64_t hits = 0;
   uint64_t lost_events = 0;
-  Seconds cost{};
+  Seconds cost{};                               // with that of the probes on GPU memory and pools
+  std::map<ProcessId, Seconds> standing_costs;  // as last seen
 
   void add(const CaptureRecord& record, bool has_failed);
+  void add_standing_probes(Registry& registry, const std::vector<ProcessId>& probed);
 };
 
 // What the exporter shows.

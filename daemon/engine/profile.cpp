@@ -50,7 +50,6 @@ std::vector<StackRow> stack_rows(const Evidence& evidence, std::span<const Momen
 v1::Profile::Sample& add_sample(LiveStacks& stacks, const StackRow& row) {
   stacks.bytes.append_range(row.bytes | std::views::take(stacks.profile.moments_size()));
   v1::Profile::Sample& sample = *stacks.profile.add_samples();
-  sample.set_memory(v1::MEMORY_HEAP);
   sample.set_live_blocks(std::llround(row.blocks));
   return sample;
 }
@@ -61,11 +60,15 @@ std::string line_key(const v1::Frame& line) {
 
 }  // namespace
 
-LiveStacks CaptureProfile::as_in(const v1::Report& report) const {
+LiveStacks CaptureProfile::as_in(const v1::Report& report, v1::Memory memory, const std::string& device) const {
   LiveStacks rated = stacks;
+  for (v1::Profile::Sample& sample : *rated.profile.mutable_samples()) {
+    sample.set_memory(memory);
+    sample.set_device(device);
+  }
   for (const v1::Finding& finding : report.findings()) {
     const auto line = growth.find(line_key(finding.line()));
-    if (finding.memory() != v1::MEMORY_HEAP || line == growth.end()) continue;
+    if (finding.memory() != memory || line == growth.end()) continue;
     const double measured = std::ranges::fold_left(line->second | std::views::values, 0.0, std::plus{});
     for (const auto& [index, rate] : line->second) {
       v1::Profile::Sample& sample = *rated.profile.mutable_samples(index);

@@ -16,7 +16,7 @@ struct CaptureProfile {
   std::map<std::string, std::map<int, double>> growth;  // by line and sample, as the capture measured it
 
   // With the rates of the report's findings, so that no stack grows that the report does not name.
-  LiveStacks as_in(const v1::Report& report) const;
+  LiveStacks as_in(const v1::Report& report, v1::Memory memory, const std::string& device) const;
 };
 
 // For one thread. It names each stack once, however often it is asked.

@@ -13,6 +13,7 @@ namespace leakd {
 namespace {
 
 constexpr size_t kMostListedMembers = 64;
+constexpr int kMostAccountsOfJob = 48;
 
 double seconds_left_of(const v1::Suspect& suspect) {
   return suspect.has_seconds_left() ? suspect.seconds_left() : INFINITY;
@@ -20,7 +21,7 @@ double seconds_left_of(const v1::Suspect& suspect) {
 
 auto badness_of(const Standing& row) {
   const v1::Suspect& suspect = row.suspect;
-  return std::tuple(row.grows(), -seconds_left_of(suspect), suspect.verdict() == v1::VERDICT_LEAK,
+  return std::tuple(row.grows(), -seconds_left_of(suspect), row.grows() ? rank_of(suspect.verdict()) : 0,
                     suspect.bytes_per_second(), row.usage.total() + row.gpu_bytes);
 }
 
@@ -41,6 +42,33 @@ v1::Suspect job_suspect(const JobRow& row) {
   return suspect;
 }
 
+// A job has one account for each kind of memory on each device, and for each framework's pool there.
+void add_to_accounts(v1::Summary& summary, v1::Account more) {
+  auto& accounts = *summary.mutable_accounts();
+  const auto sum = std::ranges::find_if(accounts, [&](const v1::Account& known) {
+    return known.memory() == more.memory() && known.device() == more.device() &&
+           (more.memory() != v1::MEMORY_POOL || known.allocator() == more.allocator());
+  });
+  if (sum == accounts.end()) {
+    if (accounts.size() < kMostAccountsOfJob) accounts.Add(std::move(more));
+    return;
+  }
+  sum->set_used_bytes(sum->used_bytes() + more.used_bytes());
+  sum->set_reserved_bytes(sum->reserved_bytes() + more.reserved_bytes());
+  sum->set_earlier_bytes(sum->earlier_bytes() + more.earlier_bytes());
+  sum->set_unexplained_bytes(sum->unexplained_bytes() + more.unexplained_bytes());
+  sum->set_verdict(std::ranges::max(sum->verdict(), more.verdict(), {}, rank_of));
+  if (more.has_growth()) {
+    const double rate = sum->growth().bytes_per_second() + more.growth().bytes_per_second();
+    sum->clear_growth();
+    sum->mutable_growth()->set_bytes_per_second(rate);
+  }
+  if (more.has_exhaustion() &&
+      (!sum->has_exhaustion() || more.exhaustion().seconds_left() < sum->exhaustion().seconds_left())) {
+    *sum->mutable_exhaustion() = more.exhaustion();
+  }
+}
+
 v1::Summary common_summary(const Standing& row) {
   const v1::Suspect& suspect = row.suspect;
   v1::Summary summary;
@@ -57,7 +85,13 @@ v1::Summary common_summary(const Standing& row) {
 
 }  // namespace
 
-Standing standing_of(const ProcessState& process) { return {&process, suspect_of(process), process.usage}; }
+Standing standing_of(const ProcessState& process) {
+  Standing row{&process, suspect_of(process), process.usage};
+  for (const Account& account : process.accounts.all) {
+    if (account.key().kind == AccountKind::kGpu) row.gpu_bytes += std::max<int64_t>(account.used_bytes(), 0);
+  }
+  return row;
+}
 
 bool sees_whole(const Viewer& viewer, const JobState& job, Registry& registry) {
   return viewer.sees_all ||
@@ -125,6 +159,7 @@ v1::ProcessSummary summary_of(const Standing& row) {
   *process.mutable_process() = row.suspect.process();
   process.set_job(row.process->identity.job);
   v1::Summary& summary = *process.mutable_summary() = common_summary(row);
+  for (v1::Account& account : accounts_of(*row.process)) *summary.add_accounts() = std::move(account);
   add_sparkline(summary, row.process->memory);
   summary.set_capturing(row.process->capturing() && !row.process->ended);
   return process;
@@ -137,6 +172,9 @@ v1::JobSummary summary_of(const JobRow& row) {
   job.set_process_count(row.members.size());
   job.set_worst_pid(row.suspect.process().pid());
   v1::Summary& summary = *job.mutable_summary() = common_summary(row);
+  for (const Standing& member : row.members) {
+    for (v1::Account& account : accounts_of(*member.process)) add_to_accounts(summary, std::move(account));
+  }
   add_sparkline(summary, row.whole != nullptr ? row.whole->memory : row.members.front().process->memory);
   summary.set_capturing(std::ranges::any_of(row.members, &ProcessState::capturing, &Standing::process));
   return job;

@@ -9,6 +9,9 @@
 
 namespace leakd {
 
+// The graver a verdict, the higher.
+inline int rank_of(v1::Verdict verdict) { return verdict == v1::VERDICT_LEAK ? v1::Verdict_ARRAYSIZE : verdict; }
+
 // What a row of a list is sorted by. Rows point into the registry, and last only while that stays as it is.
 struct Standing {
   const ProcessState* process;  // of a job, its oldest

@@ -49,7 +49,7 @@ double start_of_run(const EndedProcess& latest, const v1::Selector& selector) {
 auto gravity_of(const EndedProcess& ended) {
   const v1::Summary& summary = ended.entry.summary();
   return std::tuple(ended.entry.ending().kind() == v1::Ending::KIND_OOM_KILLED,
-                    std::max(summary.verdict(), v1::VERDICT_STEADY), ended.entry.ending().peak_bytes());
+                    rank_of(std::max(summary.verdict(), v1::VERDICT_STEADY)), ended.entry.ending().peak_bytes());
 }
 
 }  // namespace

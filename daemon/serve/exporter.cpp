@@ -1,7 +1,9 @@
 #include "daemon/serve/exporter.h"
 
 #include <absl/strings/ascii.h>
+#include <civetweb.h>
 #include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
@@ -34,7 +36,7 @@ class Scrape {
     metric.counter.value = metric.gauge.value = static_cast<double>(value);
   }
 
-  std::vector<prometheus::MetricFamily> families() && { return std::move(families_); }
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
 
  private:
   std::vector<prometheus::MetricFamily> families_;
@@ -91,8 +93,8 @@ void add_costs(Scrape& scrape, const Meters& meters) {
   scrape.add("leakd_captures_total", "Captures that have ended.", captures.count);
   scrape.add("leakd_failed_captures_total", "Those that could not place their probes.", captures.failed);
   scrape.add("leakd_probe_hits_total", "Probe hits in captures that have ended.", captures.hits);
-  scrape.add("leakd_probe_cost_seconds_total", "The time that they took from jobs.", captures.cost.count());
-  scrape.add("leakd_lost_events_total", "Events that they lost to a full ring or map.", captures.lost_events);
+  scrape.add("leakd_probe_cost_seconds_total", "The time that probes have taken from jobs.", captures.cost.count());
+  scrape.add("leakd_lost_events_total", "Events that captures lost to a full ring or map.", captures.lost_events);
   double seconds = 0;
   for (const auto who : {RUSAGE_SELF, RUSAGE_CHILDREN}) {
     rusage used{};
@@ -106,47 +108,46 @@ void add_costs(Scrape& scrape, const Meters& meters) {
              number_after(read_file("/proc/self/status").value_or(""), "VmRSS:").value_or(0) << 10);
 }
 
-class Metrics final : public prometheus::Collectable {
- public:
-  Metrics(Engine& engine, const Gate& gate) : engine_(engine), gate_(gate) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    const std::scoped_lock lock(mutex_);
-    if (monotonic_now() < stale_at_) return last_;
-    const Meters meters = engine_.meters();
-    Scrape scrape;
-    for (const v1::JobSummary& job : meters.jobs) add_job(scrape, job);
-    add_machine(scrape, meters);
-    add_costs(scrape, meters);
-    scrape.add("leakd_refused_requests_total", "API calls that were refused as too frequent.", gate_.refusals());
-    stale_at_ = monotonic_now() + kScrapeStands;
-    return last_ = std::move(scrape).families();
-  }
-
- private:
-  Engine& engine_;
-  const Gate& gate_;
-  mutable std::mutex mutex_;
-  mutable Seconds stale_at_{};
-  mutable std::vector<prometheus::MetricFamily> last_;
-};
-
 }  // namespace
 
 Exporter::Exporter(std::string address, Engine& engine, const Gate& gate)
-    : wanted_(std::move(address)), metrics_(std::make_shared<Metrics>(engine, gate)) {}
+    : wanted_(std::move(address)), engine_(engine), gate_(gate), http_(nullptr, mg_stop) {
+  mg_init_library(0);
+}
 
+std::string Exporter::page() {
+  const std::scoped_lock lock(page_mutex_);
+  if (monotonic_now() < page_stale_at_) return page_;
+  const Meters meters = engine_.meters();
+  Scrape scrape;
+  for (const v1::JobSummary& job : meters.jobs) add_job(scrape, job);
+  add_machine(scrape, meters);
+  add_costs(scrape, meters);
+  scrape.add("leakd_refused_requests_total", "API calls that were refused as too frequent.", gate_.refusals());
+  page_stale_at_ = monotonic_now() + kScrapeStands;
+  return page_ = scrape.text();
+}
+
+// prometheus-cpp's own server throws where its port is taken, and nothing that a shared library throws can be caught
+// by the daemon's static runtime.
 void Exporter::listen(Seconds now) {
-  if (exposer_ || now < next_try_) return;
+  if (http_ || now < next_try_) return;
   const bool first = std::exchange(next_try_, now + kTryPortEvery) == Seconds::zero();
+  auto options = std::to_array<const char*>(
+      {"listening_ports", wanted_.c_str(), "num_threads", "4", "request_timeout_ms", "2000", nullptr});
+  http_.reset(mg_start(nullptr, nullptr, options.data()));
   Result<std::string> bound;
-  try {
-    exposer_ = std::make_unique<prometheus::Exposer>(
-        std::vector<std::string>{"listening_ports", wanted_, "num_threads", "4", "request_timeout_ms", "2000"});
-    exposer_->RegisterCollectable(metrics_);
-    bound = std::format("{}:{}", wanted_.substr(0, wanted_.rfind(':')), exposer_->GetListeningPorts().front());
+  if (mg_server_port port{}; http_ && mg_get_server_ports(http_.get(), 1, &port) == 1) {
+    const auto answer = [](mg_connection* connection, void* self) {
+      const std::string text = static_cast<Exporter*>(self)->page();
+      mg_send_http_ok(connection, "text/plain; version=0.0.4; charset=utf-8", std::ssize(text));
+      mg_write(connection, text.data(), text.size());
+      return 200;
+    };
+    mg_set_request_handler(http_.get(), "/metrics$", answer, this);
+    bound = std::format("{}:{}", wanted_.substr(0, wanted_.rfind(':')), port.port);
     spdlog::info("serving metrics on http://{}/metrics", *bound);
-  } catch (const std::exception&) {
+  } else {
     bound = fail(Failure::kBusy, "{} is taken, or is not this machine's; free it, or choose another --metrics-listen",
                  wanted_);
     if (first) spdlog::error("cannot serve metrics, and will keep trying: {}", bound.error().message);

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <prometheus/collectable.h>
-#include <prometheus/exposer.h>
-
 #include <memory>
 #include <mutex>
 #include <string>
 
 #include "common/result.h"
 #include "common/seconds.h"
+
+struct mg_context;
 
 namespace leakd {
 
@@ -27,13 +26,21 @@ class Exporter {
   Result<std::string> address() const;
 
  private:
+  std::string page();
+
   const std::string wanted_;
-  std::shared_ptr<prometheus::Collectable> metrics_;
-  std::unique_ptr<prometheus::Exposer> exposer_;
+  Engine& engine_;
+  const Gate& gate_;
   Seconds next_try_{};
+
+  std::mutex page_mutex_;
+  std::string page_;
+  Seconds page_stale_at_{};
 
   mutable std::mutex mutex_;
   Result<std::string> address_;
+
+  std::unique_ptr<mg_context, void (*)(mg_context*)> http_;
 };
 
 }  // namespace leakd

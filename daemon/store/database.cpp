@@ -129,30 +129,24 @@ Result<> Database::scan(const HistoryQuery& query, const std::function<bool(v1::
   if (query.owner) sql += std::format(" AND +owner = {}", *query.owner);  // the plus keeps to the index of the order
   if (query.pid) sql += std::format(" AND pid = {}", *query.pid);
   if (query.oom_kills_only) sql += " AND oom_killed";
-  bool damaged = false;
   sqlite_.run(sql + " ORDER BY ended DESC, id DESC", {query.before.milliseconds, query.before.id},
               [&](Sqlite::Row row) {
                 v1::HistoryEntry entry;
-                damaged = !parse_into(entry, row.bytes(1));
+                if (!parse_into(entry, row.bytes(1))) return true;  // one bad entry must not hide the rest
                 entry.set_history_id(row.number(0));
-                return !damaged && visit(std::move(entry));
+                return visit(std::move(entry));
               });
-  if (damaged) return fail(Failure::kInvalid, "an entry is malformed");
   return sqlite_.outcome();
 }
 
 Result<std::vector<Dossier>> Database::dossiers_where(const std::string& condition) {
   std::vector<Dossier> found;
-  bool damaged = false;
   sqlite_.run(
       "SELECT id, pid, start_ticks, living, entry, report, series, profile, live FROM processes WHERE " + condition, {},
       [&](Sqlite::Row row) {
-        auto dossier = dossier_in(row);
-        if (dossier) found.push_back(std::move(*dossier));
-        damaged = !dossier;
-        return !damaged;
+        if (auto dossier = dossier_in(row)) found.push_back(std::move(*dossier));
+        return true;
       });
-  if (damaged) return fail(Failure::kInvalid, "an entry is malformed");
   return sqlite_.outcome().transform([&] { return std::move(found); });
 }
 

@@ -15,11 +15,14 @@ namespace {
 constexpr size_t kMostKills = 1024;
 constexpr uint64_t kKernelPriorities = 8;  // what a program writes to the log has a higher one
 constexpr Seconds kBirthError{1};
+constexpr Seconds kLongestGroupKill{2};
 
 // The last, because a process chooses its own name, and that comes before the numbers.
 uint64_t number_after_last(std::string_view text, std::string_view label) {
   const size_t at = text.rfind(label);
-  return at == std::string_view::npos ? 0 : number_after(text.substr(at), label).value_or(0);
+  uint64_t number = 0;
+  if (at != std::string_view::npos) std::from_chars(text.begin() + at + label.size(), text.end(), number);
+  return number;
 }
 
 std::string_view text_between(std::string_view text, std::string_view opening, std::string_view closing) {
@@ -40,6 +43,7 @@ void OomRecords::add(std::string_view record, std::optional<Seconds> now) {
   const auto fields = split(record.substr(0, record.find(';')), ',');
   if (fields.size() < 3 || whole_number<uint64_t>(fields[0]).value_or(kKernelPriorities) >= kKernelPriorities) return;
   const std::string_view text = text_between(record, ";", "\n");
+  const Seconds time = now.value_or(std::chrono::microseconds(whole_number<int64_t>(fields[2]).value_or(0)));
   if (text.starts_with("memory: usage ")) {
     preamble_ = {.limit_bytes = number_after_last(text, ", limit ") << 10};
   } else if (text.starts_with("oom-kill:constraint=")) {
@@ -48,8 +52,9 @@ void OomRecords::add(std::string_view record, std::optional<Seconds> now) {
     preamble_.victim = static_cast<pid_t>(number_after_last(text, ",pid="));
   } else if (text.starts_with("Tasks in ") && text.contains("memory.oom.group")) {
     preamble_.whole_group = !preamble_.cgroup.empty() && text.substr(9).starts_with(preamble_.cgroup);
+    preamble_.time = time;
   } else if (text.starts_with("Memory cgroup out of memory") || text.starts_with("Out of memory")) {
-    add_kill(text, now.value_or(std::chrono::microseconds(whole_number<int64_t>(fields[2]).value_or(0))));
+    add_kill(text, time);
   }
 }
 
@@ -63,7 +68,7 @@ void OomRecords::add_kill(std::string_view text, Seconds time) {
   if (text.starts_with("Out of memory")) {
     kill.limit = "machine";
     kill.limit_bytes = machine_bytes();
-  } else if (preamble_.victim == *pid || preamble_.whole_group) {
+  } else if (preamble_.victim == *pid || (preamble_.whole_group && time - preamble_.time < kLongestGroupKill)) {
     kill.limit = "cgroup " + printable(preamble_.cgroup);
     kill.limit_bytes = preamble_.limit_bytes;
   }

@@ -37,6 +37,7 @@ class OomRecords {
     std::string cgroup;
     pid_t victim = 0;
     bool whole_group = false;
+    Seconds time{};
   };
 
   Preamble preamble_;

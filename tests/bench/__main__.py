@@ -9,7 +9,7 @@ from pathlib import Path
 from bench import capture, gpu, watch
 from bench.measure import Setup
 from harness import BUILD
-from harness.workloads import Workloads
+from harness.workloads import Workloads, python_with
 
 
 def ledger(_: Setup) -> None:
@@ -22,8 +22,14 @@ def trend(_: Setup) -> None:
     subprocess.run([BUILD / "bench/trend_bench"], check=True)
 
 
+def api(setup: Setup) -> None:
+    """lists, reports and scrapes, with 5,000 processes and 100,000 stacks"""
+    subprocess.run([python_with("test"), "-B", "-m", "bench.api", "2" if setup.quick else "15"], check=True)
+
+
 PARTS = {
-    part.__name__: part for part in (capture.capture, capture.python, watch.watch, watch.budget, gpu.gpu, ledger, trend)
+    part.__name__: part
+    for part in (capture.capture, capture.python, watch.watch, watch.budget, gpu.gpu, api, ledger, trend)
 }
 
 

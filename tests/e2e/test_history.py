@@ -49,12 +49,9 @@ def test_the_line_of_a_killed_job_outlasts_the_daemon(
     job = start(*cgroup.command(program))
     job.expect("ready")
     daemon = start_daemon()
-    daemon.wait_for_verdict(job.pid, "LEAK")
     api = connect(daemon)
-    # Reading the history writes what is waiting, and a tick of the daemon has to come first.
-    uptime = api.GetStatus().uptime_seconds
-    wait_for("a tick", lambda: api.GetSeries(subject={"pid": job.pid}) and api.GetStatus().uptime_seconds > uptime + 3)
-    assert not api.ListHistory(filter={"text": "steady_leak"}, oom_kills_only=True).entries
+    next(alert for alert in api.StreamAlerts(follow=True) if alert.suspect.HasField("line"))
+    assert not api.ListHistory(filter={"text": "steady_leak"}).entries  # a read waits for what is being written
     if daemon_dies != "after the kill":
         daemon.process.kill()
     if daemon_dies == "and is back for the kill":

@@ -9,10 +9,10 @@ import urllib.request
 
 import pytest
 
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, gpu
 from harness.cgroups import memory_cgroup
 from harness.daemon import run
-from harness.processes import PATIENCE, wait_for
+from harness.processes import PATIENCE, is_probed, wait_for
 
 MONITORING = BUILD / "monitoring/usr"
 RULES = ROOT / "deploy/prometheus/leakd.rules.yml"
@@ -90,6 +90,38 @@ def test_a_leak_reaches_alertmanager_and_each_panel_of_the_dashboard(cgroup, sta
 
     job.kill()
     wait_for("its series to go", lambda: not query(f'{{job_id="session:{job.pid}", __name__=~"leakd.*"}}'), interval=1)
+
+
+def test_a_jobs_pools_are_summed_by_device(start, workloads, start_daemon, connect, tmp_path):
+    machine = gpu.Machine(tmp_path)
+    daemon = start_daemon(launcher=machine.launcher(), metrics="127.0.0.1:0")
+    api, environment = connect(daemon), machine.environment(SLURM_JOB_ID=7)
+    leaking, caching = (
+        start(gpu.program(workloads, "pool_job.c"), mode, env=environment) for mode in ("leak", "caching")
+    )
+    for rank in (leaking, caching):
+        rank.expect("ready")
+        wait_for("its probes", lambda rank=rank: is_probed(rank.pid, "libc10.so"))
+        rank.send()
+    daemon.wait_for_verdict(leaking.pid, "LEAK")
+
+    (job,) = api.ListJobs(filter={"job": "7"}).jobs
+    assert (job.worst_pid, job.summary.memory, job.summary.device) == (leaking.pid, api.v1.MEMORY_POOL, gpu.uuid(0))
+    (device,) = (account for account in job.summary.accounts if account.memory == api.v1.MEMORY_GPU)
+    assert device.used_bytes == job.summary.gpu_bytes == sum(rank.summary.gpu_bytes for rank in job.processes) > 0
+    text = get(api.GetStatus().metrics_address, "/metrics")
+    promtool("check", "metrics", input=text)
+    pool = f'job_id="{job.id}",memory="pool",device="{gpu.uuid(0)}",allocator="PyTorch"'
+    assert f'leakd_job_verdict{{{pool},verdict="leak"}} 1' in text
+    assert f"leakd_job_time_left_seconds{{{pool}}}" in text
+    assert f'leakd_gpu_capacity_bytes{{device="{gpu.uuid(0)}"}}' in text
+
+    leaking.kill()
+    (entry,) = wait_for("its history", lambda: api.ListHistory(filter={"verdicts": ["VERDICT_LEAK"]}).entries)
+    profile = api.GetProfile(subject={"history_id": entry.history_id})
+    grower = max(profile.samples, key=lambda sample: sample.bytes_per_second)
+    assert (grower.memory, grower.device) == (api.v1.MEMORY_POOL, gpu.uuid(0))
+    assert gpu.marked("pool_job.c")[1] in [profile.frames[index].line for index in grower.frames]
 
 
 def test_a_name_stays_text_and_no_command_line_is_a_label(start, workloads, start_daemon, tmp_path):

@@ -6,10 +6,10 @@
 static void descend(int path, int depth);
 
 // The barrier keeps each call from being a tail call, and the digit keeps the functions from being merged.
-#define STEP(digit)                                                          \
+#define STEP(digit)                                                      \
   __attribute__((noipa)) static void step_##digit(int path, int depth) { \
-    descend(path, depth);                                                    \
-    __asm__ volatile("" : : "r"(digit) : "memory");                          \
+    descend(path, depth);                                                \
+    __asm__ volatile("" : : "r"(digit) : "memory");                      \
   }
 STEP(0)
 STEP(1)

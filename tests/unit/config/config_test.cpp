@@ -29,6 +29,12 @@ TEST(Config, ReadsEverySetting) {
   EXPECT_THAT(config.alerts, testing::FieldsAre(Seconds(7200), Seconds(90), Seconds(300)));
 }
 
+TEST(Config, TakesAGroupByNameOrNumber) {
+  EXPECT_EQ(parsed("access.group = 'root'").access.group, 0);
+  EXPECT_EQ(parsed("access.group = 61003").access.group, 61003);
+  EXPECT_EQ(parsed("access.group = '61003'").access.group, 61003);
+}
+
 TEST(Config, TheManualShowsTheDefaults) {
   const std::string manual = read_file(CONFIGURATION_MANUAL).value();
   const size_t start = manual.find("```toml\n") + 8;
@@ -37,7 +43,8 @@ TEST(Config, TheManualShowsTheDefaults) {
     return std::tuple(config.watch_only, config.budget.burst, config.budget.refill_share, config.budget.slice,
                       config.budget.reserve_share, config.trend.min_bytes_per_second, config.trend.min_growth_bytes,
                       config.trend.warm_up, config.alerts.urgent_within, config.alerts.resolve_after,
-                      config.alerts.update_interval);
+                      config.alerts.update_interval, config.access.group, config.access.user_capture,
+                      config.history_bytes);
   };
   EXPECT_EQ(values(shown), values(Config{}));
 }
@@ -50,6 +57,9 @@ TEST(Config, NamesTheLineAndWhatWasExpected) {
       {"burst = '1s'", "it belongs under [budget]"},
       {"[trend]\nwatch_only = true", "it belongs at the top"},
       {"[[exclude]]\nprogram = 'x'", "expected one of cgroup, command, name, user"},
+      {"[access]\ngroup = 'no such group'", "a group that exists"},
+      {"[access]\ngroup = -1", "a group that exists"},
+      {"[history]\nmax_size = '1kB'", "at least 1.0 MiB"},
       {"[budget]\nburst = 10", "leakd.toml:2: budget.burst: expected a duration with its unit"},
       {"[budget]\nburst = 10s", R"(write the value in quotes: "10s")"},
       {"[budget]\nburst = '2h'", "from 0 s to 1 h"},

@@ -1,1 +1,1 @@
-leakd_test(watch SOURCES watch_test.cpp LINKS leakd_watch)
+leakd_test(watch SOURCES oom_log_test.cpp watch_test.cpp LINKS leakd_watch)

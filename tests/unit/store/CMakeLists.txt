@@ -1,0 +1,1 @@
+leakd_test(store SOURCES store_test.cpp LINKS leakd_store)
