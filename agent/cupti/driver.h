@@ -15,7 +15,7 @@
   EACH(cuThreadExchangeStreamCaptureMode)
 
 typedef struct {
-#define DECLARE_ENTRY(name) typeof(name)* name;
+#define DECLARE_ENTRY(name) typeof (&(name))(name);
   DRIVER_ENTRIES(DECLARE_ENTRY)
   CUresult (*get_uuid)(CUuuid*, CUdevice);  // of the MIG instance, where there is one
 } Driver;

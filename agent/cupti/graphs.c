@@ -55,7 +55,7 @@ static void add_effect(Launch* launch, Effect effect) {
 static Launch* read_graph(CUgraph graph) {
   size_t count = 0;
   if (driver.cuGraphGetNodes(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return nullptr;
-  CUgraphNode* nodes = calloc(count, sizeof(CUgraphNode));
+  CUgraphNode* nodes = (CUgraphNode*)calloc(count, sizeof(CUgraphNode));
   Launch* launch = calloc(1, sizeof *launch + count * sizeof(Effect));
   if (nodes && launch && driver.cuGraphGetNodes(graph, nodes, &count) == CUDA_SUCCESS) {
     Effect effect;

@@ -108,8 +108,8 @@ static void subscribe() {
   if (missing) return STEP_ASIDE("there is no %s; it needs a driver for CUDA 11.4 or later", missing);
   void* cupti = open_cupti();
   if (!cupti) return STEP_ASIDE("there is no libcupti.so.13 or .12; add its folder to LD_LIBRARY_PATH");
-  typeof(cuptiSubscribe)* join = dlsym(cupti, "cuptiSubscribe");
-  typeof(cuptiEnableCallback)* enable = dlsym(cupti, "cuptiEnableCallback");
+  typeof(&cuptiSubscribe) join = dlsym(cupti, "cuptiSubscribe");
+  typeof(&cuptiEnableCallback) enable = dlsym(cupti, "cuptiEnableCallback");
   if (!join || !enable) return STEP_ASIDE("this CUPTI has no cuptiSubscribe");
 
   CUpti_SubscriberHandle subscriber;

@@ -52,7 +52,7 @@ void measure_pool_of(CUdeviceptr block) {
   unsigned type = 0;
   CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                                   CU_POINTER_ATTRIBUTE_MEMORY_TYPE};
-  void* values[] = {&handle, &device, &type};
+  void* values[] = {(void*)&handle, &device, &type};
   if (driver.cuPointerGetAttributes(sizeof wanted / sizeof *wanted, wanted, values, block) != CUDA_SUCCESS) return;
   if (handle && type == CU_MEMORYTYPE_DEVICE) add_and_measure(handle, device);
 }
