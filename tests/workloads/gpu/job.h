@@ -18,9 +18,10 @@ static inline void await_cue(void) {
   for (int byte = 0; byte != '\n' && byte != EOF;) byte = getchar();
 }
 
+static struct timespec beat; /* zero to start afresh */
+
 /* Sleeps until the next beat. The beats are fixed, so a rate holds on a loaded machine. */
 static inline void await_beat(long milliseconds) {
-  static struct timespec beat;
   if (beat.tv_sec == 0) clock_gettime(CLOCK_MONOTONIC, &beat);
   beat.tv_nsec += milliseconds * 1000000;
   beat.tv_sec += beat.tv_nsec / 1000000000;

@@ -16,3 +16,9 @@ void svm_train(void) {
   MUST(cudaFree(support_vectors));
 #endif
 }
+
+size_t svm_device_used(void) {
+  size_t free_bytes, total_bytes;
+  MUST(cudaMemGetInfo(&free_bytes, &total_bytes));
+  return total_bytes - free_bytes;
+}
