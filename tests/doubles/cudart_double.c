@@ -168,3 +168,9 @@ cudaError_t cudaFreeArray(cudaArray_t array) { FORWARD(cuArrayDestroy, (CUarray)
 cudaError_t cudaFreeMipmappedArray(cudaMipmappedArray_t array) {
   FORWARD(cuMipmappedArrayDestroy, (CUmipmappedArray)array);
 }
+
+// What a program from nvcc calls as it starts and ends. No kernel can be launched.
+void** __cudaRegisterFatBinary(void* code) { return code; }
+void __cudaRegisterFatBinaryEnd(void** code) {}
+void __cudaUnregisterFatBinary(void** code) {}
+char __cudaInitModule(void** code) { return 0; }
