@@ -4,6 +4,8 @@ leakd_library(client_text
   LINKS leakd_common leakd_proto)
 
 leakd_library(client_formats SOURCES formats/page.cpp formats/stack_formats.cpp LINKS leakd_client_text)
+# Debian's ccache does not notice a change to what #embed reads.
+set_target_properties(leakd_client_formats PROPERTIES CXX_COMPILER_LAUNCHER "")
 
 leakd_library(client_top
   SOURCES top/job_table.cpp top/screen.cpp top/session.cpp top/session_drawing.cpp

@@ -98,8 +98,9 @@ void add_format_options(CLI::App& command, Draft& draft) {
 }
 
 void add_filter_options(CLI::App& command, Draft& draft) {
-  command.add_option("-F,--filter", draft.filter, "Only those with this in their name, command, user, job or pid");
-  command.add_option("-u,--user", draft.user, "Only this user's")->type_name("USER");
+  add_parsed(command, "-F,--filter", "TEXT", draft.filter, parse_word,
+             "Only those with this in their name, command, user, job or pid");
+  add_parsed(command, "-u,--user", "USER", draft.user, parse_word, "Only this user's");
 }
 
 void add_top(CLI::App& app, Draft& draft) {
@@ -153,7 +154,7 @@ void add_capture(CLI::App& app, Draft& draft) {
 void add_history(CLI::App& app, Draft& draft) {
   auto& history = add_command(app, draft, Command::kHistory, "history", "List ended processes, and how they ended");
   add_filter_options(history, draft);
-  history.add_option("--job", draft.job, "Only this job's")->type_name("JOB");
+  add_parsed(history, "--job", "JOB", draft.job, parse_word, "Only this job's");
   history.add_flag("--oom", draft.oom_kills_only, "Only those that were killed for lack of memory");
   add_parsed(history, "-n,--limit", "N", draft.limit, parse_count, "How many of the latest (default: 20)");
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 #include "client/frame_text.h"
 #include "client/phrases.h"
@@ -37,7 +38,7 @@ Cell text_cell(std::string_view text, std::string_view attributes) {
 
 Cell size_cell(uint64_t bytes) { return bytes == 0 ? no_figure() : Cell{without(amount(bytes), {" ", "iB"})}; }
 
-Cell time_cell(double seconds) { return {without(duration(std::ceil(seconds)), {" ", "in"})}; }
+Cell time_cell(double seconds) { return {without(duration(std::round(seconds)), {" ", "in"})}; }
 
 Cell rate_cell(const v1::Summary& summary) {
   return summary.bytes_per_second() > 0 ? Cell{without(rate(summary.bytes_per_second()), {" ", "iB"})} : no_figure();
@@ -60,20 +61,18 @@ Cell line_cell(const v1::Summary& summary) {
 }
 
 Cell sparkline_cell(const v1::Summary& summary) {
-  constexpr std::array kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-  constexpr size_t kSteps = 8;
-  const auto& points = summary.sparkline();
-  if (points.empty()) return {};
+  constexpr std::array kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇"};  // a full block would merge with the row above
+  constexpr int kSteps = 8;
+  const int count = summary.sparkline_size();
+  if (count == 0) return {};
+  const int steps = std::min(count, kSteps);
+  const auto at_step = [&](int step) { return static_cast<double>(summary.sparkline((step * count / steps) - 1)); };
+  const auto points = std::views::iota(1, steps + 1) | std::views::transform(at_step);
   const auto [low, high] = std::ranges::minmax(points);
   // Unless it grows, the scale is at least a quarter of the size, so that a flutter does not look like a trend.
-  const uint64_t scale = std::max({high - low, grows(summary) ? 0 : high / 4, uint64_t{1}});
-  const size_t count = points.size();
-  const size_t steps = std::min(count, kSteps);
+  const double scale = std::max({high - low, grows(summary) ? 0 : high / 4, 1.0});
   std::string text;
-  for (size_t step = 1; step <= steps; ++step) {
-    const auto rise = static_cast<double>(points[static_cast<int>((step * count / steps) - 1)] - low);
-    text += kBars[static_cast<size_t>(rise / static_cast<double>(scale) * (kBars.size() - 0.5))];
-  }
+  for (const double point : points) text += kBars[std::lround((point - low) / scale * (kBars.size() - 1))];
   return {text, alarm_colour(summary)};
 }
 

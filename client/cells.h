@@ -15,6 +15,6 @@ Cell rate_cell(const v1::Summary& summary);       // "+3.1G/h"
 Cell time_left_cell(const v1::Summary& summary);  // red when it is short
 Cell verdict_cell(const v1::Summary& summary);    // "LEAK", or "LEAK:gpu" for memory that has an account
 Cell line_cell(const v1::Summary& summary);       // "train.py:122 in finetune"
-Cell sparkline_cell(const v1::Summary& summary);  // "▁▂▃▄▅▆▇█"
+Cell sparkline_cell(const v1::Summary& summary);  // "▁▂▃▄▄▅▆▇"
 
 }  // namespace leakd::client

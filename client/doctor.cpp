@@ -3,7 +3,10 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <csignal>
 
 #include "client/answer.h"
 #include "client/checks_text.h"
@@ -25,6 +28,13 @@ void add_check(v1::RunChecksResponse& checks, const char* name, v1::Check::State
 }
 
 v1::Check::State passed_if(bool condition) { return condition ? v1::Check::STATE_OK : v1::Check::STATE_FAILED; }
+
+// A temporary daemon's settings say nothing of the machine.
+bool is_about_settings(const v1::Check& check) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"scope", "access", "automatic captures", "history", "metrics"});
+  return std::ranges::contains(kNames, check.name());
+}
 
 // What anyone can see. Only a daemon can try the kernel's features.
 void check_without_daemon(v1::RunChecksResponse& checks) {
@@ -57,6 +67,7 @@ ExitCode doctor(const Arguments& arguments) {
   const Endpoint& endpoint = arguments.endpoints.front();
   const int pid = arguments.subject.pid();
   v1::RunChecksResponse checks;
+  std::signal(SIGPIPE, SIG_IGN);  // a closed pipe must not skip the private daemon's clean-up
   PrivateDaemon private_daemon;
   auto daemon = Connection::open(endpoint);
   const auto status = daemon.and_then(&Connection::status);
@@ -78,7 +89,10 @@ ExitCode doctor(const Arguments& arguments) {
   if (daemon) {
     const auto reply = daemon->checks(pid);
     if (!reply) return complain(reply.error());
-    checks.MergeFrom(*reply);
+    for (const v1::Check& check : reply->machine()) {
+      if (status || !is_about_settings(check)) *checks.add_machine() = check;
+    }
+    *checks.mutable_process() = reply->process();
   } else if (!endpoint.tls) {
     check_without_daemon(checks);
   }

@@ -118,7 +118,8 @@ Lines account_lines(const v1::Account& account, bool ended, const Palette& palet
 Lines accounts(const v1::Report& report, v1::Memory memory, const Palette& palette) {
   Lines lines;
   for (const auto& account : report.accounts()) {
-    if (account.memory() == memory) lines.append_range(account_lines(account, report.process().ended(), palette));
+    if (account.memory() != memory || account.used_bytes() + account.reserved_bytes() == 0) continue;
+    lines.append_range(account_lines(account, report.process().ended(), palette));
   }
   return lines;
 }

@@ -43,7 +43,7 @@ Result<uint64_t> parse_history_id(std::string_view text) {
 }
 
 Result<std::string> parse_word(std::string_view text) {
-  if (text.empty()) return fail(Failure::kInvalid, "expected a name, and found nothing");
+  if (text.empty()) return fail(Failure::kInvalid, "expected some text, and found none");
   return valid_utf8(text);
 }
 

@@ -26,7 +26,7 @@ std::string status_text(const v1::Status& status, const Palette& palette) {
   text += std::format("{}   {}\n", palette.faint("Scope"), printable(status.scope()));
   text += std::format("{}  {}\n", palette.faint("Probes"), probes(status, palette));
   for (const auto& gpu : status.gpus()) {
-    text += std::format("{}     {}  {}, {} of {} in use\n", palette.faint("GPU"), device_name(gpu.uuid()),
+    text += std::format("{}     {}  {}, {} of {} in use\n", palette.faint("GPU"), printable(gpu.uuid()),
                         printable(gpu.name()), amount(gpu.used_bytes()), amount(gpu.total_bytes()));
   }
   if (!status.metrics_address().empty()) {

@@ -78,7 +78,7 @@ function drawChart(holder, series) {
   add(svg, "path", { class: "memory", d: `M${highs.join("L")}` });
 
   if (range.ceiling > 0) {
-    const shared = range.ceiling < 0.95 * series.limit_bytes ? `, of which ${size(range.ceiling)} is left for it` : "";
+    const shared = range.ceiling < 0.95 * series.limit_bytes ? `, met at ${size(range.ceiling)}` : "";
     const label = `limit ${size(Number(series.limit_bytes))} (${series.limit})${shared}`;
     if (range.showsLimit) add(svg, "path", { class: "limit", d: `M${left},${y(range.ceiling)}H${right}` });
     const place = range.showsLimit ? { class: "alarm", y: y(range.ceiling) - 7 } : { y: 10 };
@@ -109,14 +109,21 @@ function drawChart(holder, series) {
   svg.onpointerleave = () => pointAt(last);
 }
 
-function callTree(profile, weigh) {
+// The user's own frames, and the first of what each calls. A stack with none of them stays whole.
+function withoutLibraries(frames) {
+  const isOwn = (frame) => frame?.origin === "ORIGIN_USER";
+  return frames.some(isOwn) ? frames.filter((frame, depth) => isOwn(frame) || isOwn(frames[depth - 1])) : frames;
+}
+
+function callTree(profile, weigh, showsLibraries) {
   const node = (frame, parent) => ({ frame, parent, value: 0, children: new Map() });
   const root = node({ function: "all", file: "", source: "" }, null);
   for (const sample of profile.samples) {
     const value = weigh(sample);
     if (value <= 0) continue;
     const path = [root];
-    for (const frame of sample.frames.toReversed().map((index) => profile.frames[index])) {
+    const frames = sample.frames.toReversed().map((index) => profile.frames[index]);
+    for (const frame of showsLibraries ? frames : withoutLibraries(frames)) {
       const [parent, key] = [path.at(-1), `${frame.file}\n${frame.function}`];
       if (!parent.children.has(key)) parent.children.set(key, node(frame, parent));
       path.push(parent.children.get(key));
@@ -183,17 +190,20 @@ function drawFlames(holder, profile) {
   };
   const choose = (chosen) => {
     measure = chosen;
-    root = callTree(profile, measure.weigh);
+    root = callTree(profile, measure.weigh, libraries.checked);
     zoom(root);
   };
 
-  for (const choice of measures) {
+  const toggle = (attributes, name, onchange) => {
     const label = add(controls, "label");
-    const radio = add(label, "input", { type: "radio", name: "measure" });
-    radio.checked = choice === measures[0];
-    radio.onchange = () => choose(choice);
-    label.append(` ${choice.name}`);
+    const input = Object.assign(add(label, "input", attributes), { onchange });
+    label.append(` ${name}`);
+    return input;
+  };
+  for (const choice of measures) {
+    toggle({ type: "radio", name: "measure" }, choice.name, () => choose(choice)).checked = choice === measures[0];
   }
+  const libraries = toggle({ type: "checkbox" }, "Library frames", () => choose(measure));
   const search = add(controls, "input", { type: "search", placeholder: "Find a frame", "aria-label": "Find a frame" });
   search.oninput = () => zoom(focus);
   for (const [kind, meaning] of Object.entries({ growing: "line that grows", user: "your code", library: "library" })) {

@@ -107,7 +107,7 @@ size_t processes_shown(const RowId& id, const v1::JobSummary& job, const Arrange
   if (job.process_count() == 1) return 0;
   if (arrangement.plain || arrangement.unfolded.contains(id)) return listed;
   if (arrangement.jobs_only || arrangement.folded.contains(id)) return 0;
-  return listed <= kProcessesAtFirst + 1 ? listed : kProcessesAtFirst;
+  return job.process_count() <= kProcessesAtFirst + 1 ? listed : std::min(listed, kProcessesAtFirst);
 }
 
 void add_job(std::vector<JobRow>& rows, const HostedJob& hosted, const std::string& host,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <clocale>
+#include <cstdlib>
 #include <cwchar>
 
 #include "client/spans.h"
@@ -16,8 +17,8 @@ namespace leakd::client {
 namespace {
 
 wchar_t in_ascii(wchar_t character) {
-  constexpr std::wstring_view kGlyphs = L"▁▂▃▄▅▆▇█├└─…▽△";
-  constexpr std::wstring_view kStandIns = L"_.-~=+*#|`-~v^";
+  constexpr std::wstring_view kGlyphs = L"▁▂▃▄▅▆▇├└─…▽△";
+  constexpr std::wstring_view kStandIns = L"_.-~=+#|`-~v^";
   if (character < 0x80) return character;
   const size_t at = kGlyphs.find(character);
   return at != std::wstring_view::npos ? kStandIns[at] : L'?';
@@ -73,6 +74,7 @@ Result<std::unique_ptr<Screen>> Screen::open(bool coloured) {
   std::setlocale(LC_CTYPE, "");
   const bool unicode = std::string_view(nl_langinfo(CODESET)) == "UTF-8";
   if (!unicode) std::setlocale(LC_CTYPE, "C.UTF-8");
+  for (const char* name : {"LINES", "COLUMNS"}) unsetenv(name);  // curses would keep to them after a resize
   if (newterm(nullptr, stdout, stdin) == nullptr) {
     return fail(Failure::kUnsupported, "this terminal's type is unknown. Set TERM, as to xterm-256color.");
   }

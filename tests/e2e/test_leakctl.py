@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import shutil
 import signal
 import tempfile
@@ -37,6 +38,14 @@ def open_folder():
         (["capture", "1", "--duration", "0s"], "above zero"),
         (["capture", "1", "--min-size", "4 parsecs"], "--min-size.*parsecs"),
         (["alerts", "--after=-1"], "sequence number"),
+        (["report"], "one of a pid"),
+        (["report", "1", "--job", "7"], "one of a pid"),
+        (["report", "1", "--format", "xml"], "text.json.html.pprof.folded.*'xml'"),
+        (["report", "1", "--format", "html", "--json"], "contradicts"),
+        (["history", "--limit", "0"], "above zero"),
+        (["top", "--host", "localhost"], "HOST:PORT"),
+        (["top", "--host", "localhost:1"], "needs --tls-ca"),
+        (["status", "--socket", "second"], "only top"),
         (["frobnicate"], "frobnicate"),
     ],
 )
@@ -44,7 +53,9 @@ def test_explains_a_mistake(open_folder, words, complaint):
     assert_refused(run(LEAKCTL, "--socket", open_folder / "none", *words), complaint, "--help", exit_code=2)
 
 
-@pytest.mark.parametrize("words", [["status"], ["report", 1], ["alerts", "--follow"], ["capture", 1]])
+@pytest.mark.parametrize(
+    "words", [["status"], ["top"], ["history"], ["report", 1], ["alerts", "--follow"], ["capture", 1]]
+)
 def test_says_that_there_is_no_daemon(open_folder, words):
     socket = open_folder / "none"
     assert_refused(run(LEAKCTL, *words, "--socket", socket), f"no daemon listens on {socket}", "start", exit_code=3)
@@ -102,6 +113,47 @@ def test_prints_the_line_and_its_text(daemon, start_workload):
     assert first.endswith(
         "heap  {}:{} in main   void* block = malloc(kBlock);  // LEAK".format(*marked_line("steady_leak.c"))
     )
+
+
+def test_finds_a_process_by_name_by_job_and_in_the_history(daemon, start_workload):
+    job = start_workload("steady_leak.c", env={"SLURM_JOB_ID": "88213"})
+    job.expect("ready")
+    daemon.capture(job.pid, "--duration", "6s")
+    for words in (["steady_leak"], ["--name", "steady_leak"], ["--job", 88213]):
+        assert daemon.output("report", *words).startswith(f"steady_leak (pid {job.pid}, ")
+    assert_refused(daemon.leakctl("report", "--pod", "none"), "none")
+
+    job.kill()
+    row = wait_for("its entry", lambda: re.search(r"(?m)^ *(\d+) .* steady_leak .*", daemon.output("history")))
+    assert re.search(rf" {job.pid} .* exited +LEAK +steady_leak.c:", row[0])
+    reply = daemon.leakctl("report", "--id", row[1], "--fail-on-leak")
+    assert reply.returncode == 4
+    assert re.search(r"ended\)  LEAK (.*\n)+Ended ", reply.stdout)
+    assert "steady_leak" not in daemon.output("history", "--oom")
+
+
+class TestDoctor:
+    def test_passes_a_job_that_can_be_probed_and_fails_one_that_cannot(self, daemon, start, workloads):
+        jobs = [start(workloads.compiled("leak_on_cue.c", *flags)) for flags in ([], ["-static"])]
+        for job in jobs:
+            job.expect("ready")
+            daemon.wait_until_watched(job.pid)
+        assert re.search(rf"ok +daemon (.*\n)+Process {jobs[0].pid}\n +ok", daemon.output("doctor", jobs[0].pid))
+        reply = daemon.leakctl("doctor", jobs[1].pid)
+        assert reply.returncode == 5
+        assert re.search(r"FAILED +allocator", reply.stdout)
+
+    def test_tries_the_kernel_with_a_private_daemon(self, open_folder):
+        reply = run(*WITHOUT_DAEMON, LEAKCTL, "doctor", env={"TMPDIR": open_folder, "PATH": os.environ["PATH"]})
+        assert reply.returncode == 0, reply.stdout
+        assert re.search(r"limited +daemon +none is running(.*\n)+ +(ok|limited) +probes", reply.stdout)
+        assert "--watch-only" not in reply.stdout
+        assert not any(open_folder.iterdir())
+
+    def test_checks_what_it_can_with_no_root_and_no_daemon(self, open_folder):
+        reply = run(*WITHOUT_DAEMON, *AS_NOBODY, shutil.copy(LEAKCTL, open_folder), "doctor")
+        assert reply.returncode == 5
+        assert re.search(r"FAILED +daemon(.*\n)+ +ok +kernel(.*\n)+.*sudo leakctl doctor", reply.stdout)
 
 
 class TestRun:

@@ -191,6 +191,7 @@ TEST(Report, SetsAPoolsUseAgainstItsReserve) {
                 verdict: VERDICT_STEADY
               }
               accounts { memory: MEMORY_PINNED device: "host" used_bytes: 64 }
+              accounts { memory: MEMORY_GPU device: "cuda:0" }
             )pb"),
             R"(a (pid 7)  LEAK  pool memory (GPU-5f3a90c1) +3.1 GiB/h
   90%  +0 B/h  pool cuda:1  a.py:3
@@ -339,7 +340,7 @@ TEST(Status, ListsGpusAndWhatIsNotCovered) {
                             suspects { memory: MEMORY_GPU device: "cuda:0" bytes_per_second: 924611 }
                           )pb"),
                           {}),
-              AllOf(HasSubstr("GPU     GPU-5f3a90c1  H100, 1.0 KiB of 4.0 KiB in use\n"),
+              AllOf(HasSubstr("GPU     GPU-5f3a90c1-0000  H100, 1.0 KiB of 4.0 KiB in use\n"),
                     HasSubstr("Not covered: JAX has no symbols\n"), HasSubstr("GPU memory (cuda:0) +3.1 GiB/h\n")));
 }
 

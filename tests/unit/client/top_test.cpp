@@ -64,7 +64,7 @@ constexpr auto kGpuLeak = R"pb(
 
 TEST_F(Top, KeepsWhatMattersInEightyColumns) {
   session.update({host(job_of("train.py", 4121000, 1, kGpuLeak))});
-  EXPECT_THAT(screen(), AllOf(ContainsRegex("train.py +10.0G 64.0G ▁▂▃▄▅▆▇█ +.3.1G/h +2h10m LEAK:gpu train.py:122"),
+  EXPECT_THAT(screen(), AllOf(ContainsRegex("train.py +10.0G 64.0G ▁▂▃▄▄▅▆▇ +.3.1G/h +2h10m LEAK:gpu train.py:122"),
                               HasSubstr("First to reach a limit: train.py, in 2 h 10 min."),
                               HasSubstr("train.py:122 in finetune   model = load(path)\n"), Not(HasSubstr("JOB"))));
   session.resize({160, 24});
