@@ -47,6 +47,12 @@ std::vector<std::string> next_steps(const v1::Report& report) {
         std::format("follow what {} allocates: something keeps it, or nothing frees it", short_place(line)));
     if (line.file().empty()) steps.emplace_back("for a line number, build that code with -g or install its debug file");
   }
+  if (report.verdict() == v1::VERDICT_FRAGMENTATION) {
+    steps.emplace_back("no line is at fault: allocate fewer distinct sizes, as by padding batches to a few shapes");
+    if (std::ranges::contains(report.accounts(), std::string_view("PyTorch"), &v1::Account::allocator)) {
+      steps.emplace_back("or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True");
+    }
+  }
   if (auto advice = post_mortem_advice(report); !advice.empty()) steps.push_back(std::move(advice));
   if (report.process().ended()) return steps;
 
@@ -56,10 +62,6 @@ std::vector<std::string> next_steps(const v1::Report& report) {
   });
   if (!named && other != members.end()) {
     steps.push_back(std::format("another process of this job leaks: 'leakctl report {}'", other->pid()));
-  }
-  if (report.verdict() == v1::VERDICT_FRAGMENTATION) {
-    steps.emplace_back(
-        "pad batches to a few sizes; with PyTorch, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True");
   }
   const bool undecided = report.verdict() == v1::VERDICT_UNKNOWN || report.verdict() == v1::VERDICT_GROWING;
   const bool capturable = !has_account(report.memory());  // the others are probed all the time

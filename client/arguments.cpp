@@ -27,9 +27,9 @@ struct Draft : Arguments {
 };
 
 // `parse` gives a Result, whose value goes to `store`.
-CLI::Option* add_stored(CLI::App& command, const std::string& name, const std::string& type, auto store, auto parse,
-                        const std::string& help) {
-  const auto take = [store, parse, name](const std::string& text) {
+CLI::Option* add_stored(CLI::App& command, const std::string& name, const std::string& type, auto store,
+                        const auto& parse, const std::string& help) {
+  const auto take = [store, parse = auto(parse), name](const std::string& text) {
     const auto parsed = parse(text);
     if (!parsed) throw CLI::ValidationError(name, parsed.error().message);
     store(*parsed);

@@ -23,11 +23,11 @@ std::string without(std::string text, std::initializer_list<std::string_view> pa
   return text;
 }
 
-bool grows(const v1::Summary& summary) { return summary.verdict() >= v1::VERDICT_GROWING; }
-
 // What is well stays in the background.
 std::string_view alarm_colour(const v1::Summary& summary) {
-  return summary.verdict() == v1::VERDICT_LEAK ? Palette::kBad : grows(summary) ? Palette::kDoubtful : Palette::kFaint;
+  return summary.verdict() == v1::VERDICT_LEAK ? Palette::kBad
+         : is_growth(summary.verdict())        ? Palette::kDoubtful
+                                               : Palette::kFaint;
 }
 
 }  // namespace
@@ -51,7 +51,8 @@ Cell time_left_cell(const v1::Summary& summary) {
 
 Cell verdict_cell(const v1::Summary& summary) {
   std::string word = verdict_word(summary.verdict(), {});
-  if (grows(summary) && has_account(summary.memory())) word += ':' + memory_tag(summary.memory(), "");
+  if (summary.verdict() == v1::VERDICT_FRAGMENTATION) word = "FRAG";
+  if (is_growth(summary.verdict()) && has_account(summary.memory())) word += ':' + memory_tag(summary.memory(), "");
   return {word, summary.verdict() == v1::VERDICT_STEADY ? "32" : alarm_colour(summary)};
 }
 
@@ -70,7 +71,7 @@ Cell sparkline_cell(const v1::Summary& summary) {
   const auto points = std::views::iota(1, steps + 1) | std::views::transform(at_step);
   const auto [low, high] = std::ranges::minmax(points);
   // Unless it grows, the scale is at least a quarter of the size, so that a flutter does not look like a trend.
-  const double scale = std::max({high - low, grows(summary) ? 0 : high / 4, 1.0});
+  const double scale = std::max({high - low, is_growth(summary.verdict()) ? 0 : high / 4, 1.0});
   std::string text;
   for (const double point : points) text += kBars[std::lround((point - low) / scale * (kBars.size() - 1))];
   return {text, alarm_colour(summary)};

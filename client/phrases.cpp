@@ -79,6 +79,8 @@ bool has_account(v1::Memory memory) {
   return memory == v1::MEMORY_GPU || memory == v1::MEMORY_PINNED || memory == v1::MEMORY_POOL;
 }
 
+bool is_growth(v1::Verdict verdict) { return verdict >= v1::VERDICT_GROWING; }
+
 std::string verdict_word(v1::Verdict verdict, const Palette& palette) {
   switch (verdict) {
     case v1::VERDICT_LEAK:

@@ -34,6 +34,8 @@ std::string memory_title(v1::Memory memory, std::string_view device);
 // Whether it is counted apart from the host memory of Usage.
 bool has_account(v1::Memory memory);
 
+bool is_growth(v1::Verdict verdict);
+
 std::string verdict_word(v1::Verdict verdict, const Palette& palette);
 
 // "train.py (pid 4121, alice, Slurm job 88213)"

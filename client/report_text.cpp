@@ -93,6 +93,7 @@ std::string answer_text(const v1::Report& report) {
   if (report.verdict() == v1::VERDICT_STEADY) return text + (ended ? " was not growing" : " is not growing");
   text += ' ' + (report.has_growth() ? rate(report.growth().bytes_per_second()) : ended ? "grew" : "grows");
   if (report.has_exhaustion() && !ended) text += ", limit reached in " + duration(report.exhaustion().seconds_left());
+  if (report.verdict() == v1::VERDICT_FRAGMENTATION) text += ", reserved but not used";
   if (report.verdict() == v1::VERDICT_GROWING) text += ended ? ", cause not known" : ", cause not known yet";
   return text;
 }

@@ -23,8 +23,8 @@ struct HostedJob {
 bool comes_before(const v1::JobSummary& a, const v1::JobSummary& b, v1::Order order) {
   const auto time_left = [](const v1::Summary& s) { return s.has_seconds_left() ? s.seconds_left() : INFINITY; };
   const auto urgency = [&](const v1::Summary& s) {
-    const bool grows = s.verdict() >= v1::VERDICT_GROWING;
-    return std::tuple(!grows, time_left(s), grows ? -s.verdict() : 0, -s.bytes_per_second(), ~total_bytes(s.usage()));
+    return std::tuple(!is_growth(s.verdict()), time_left(s), s.verdict() != v1::VERDICT_LEAK, -s.bytes_per_second(),
+                      ~(total_bytes(s.usage()) + s.gpu_bytes()));
   };
   switch (order) {
     case v1::ORDER_MEMORY:
@@ -80,7 +80,7 @@ std::vector<Column> job_columns(std::span<const HostJobs> hosts, const Arrangeme
     return !host.list.status().gpus().empty() ||
            std::ranges::any_of(host.list.jobs(), [](const auto& job) { return job.summary().gpu_bytes() != 0; });
   });
-  const auto title = [&](std::string text, v1::Order order) {
+  const auto title = [&](const std::string& text, v1::Order order) {
     return order != arrangement.order || arrangement.plain ? text : text + (arrangement.reverse ? "△" : "▽");
   };
   return {

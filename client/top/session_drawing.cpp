@@ -26,7 +26,8 @@ constexpr std::string_view kHelp = R"(Jobs and their processes, worst first. A j
   MEM      host memory: anonymous, shared and swapped, never the page cache
   TREND    how MEM has moved of late
   RATE     growth per hour;  LEFT  time until the nearest limit
-  VERDICT  LEAK names a line; GROWING has none yet; UNKNOWN is too early
+  VERDICT  LEAK names a line; GROWING has none yet; UNKNOWN is too early;
+           FRAG is a pool that reserves ever more than it uses
 
   Enter       findings and stacks; there, l shows live bytes, and a all frames
   c           capture the process for 10 s
@@ -82,6 +83,7 @@ std::string gpu_meter(const v1::Gpu& gpu) {
 
 Lines host_lines(const std::vector<HostJobs>& hosts, size_t width) {
   std::vector<const HostJobs*> ordered;
+  ordered.reserve(hosts.size());
   for (const HostJobs& host : hosts) ordered.push_back(&host);
   const size_t shown = hosts.size() <= kHostLines ? hosts.size() : kHostLines - 1;
   const auto has_problem = [](const HostJobs* host) { return !host->problem.empty(); };
@@ -124,7 +126,7 @@ std::string Session::order_line() const {
   if (arrangement_.order == v1::ORDER_WORST && !arrangement_.reverse && filter_.empty() && user_.empty()) {
     if (rows_.empty()) return text;
     const JobRow& worst = rows_.front();
-    if (worst.summary->verdict() < v1::VERDICT_GROWING) return text + kScreen.good("No growth found.");
+    if (!is_growth(worst.summary->verdict())) return text + kScreen.good("No growth found.");
     if (!worst.summary->has_seconds_left()) return text + kScreen.strong(printable(worst.process->name())) + " grows.";
     return text + std::format("First to reach a limit: {}, in {}.", kScreen.strong(printable(worst.process->name())),
                               kScreen.bad(duration(worst.summary->seconds_left())));

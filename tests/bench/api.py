@@ -1,8 +1,12 @@
 """How fast the daemon answers on a crowded machine. It runs in the test environment, which has gRPC."""
 
 import argparse
+import os
+import pty
 import statistics
+import subprocess
 import tempfile
+import termios
 import time
 import urllib.request
 from collections.abc import Callable
@@ -40,6 +44,20 @@ def print_time(name: str, call: Callable[[], object], rounds: int, pause: float 
         call()
         times.append(1000 * (time.perf_counter() - began))
     print(f"  {name:<38}{statistics.median(times):>10.1f}{max(times):>10.1f}", flush=True)
+
+
+def draw_top_once(daemon: Daemon) -> None:
+    """From the start of leakctl until a terminal of 160 by 50 has all of a screen with jobs on it."""
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (50, 160))
+    command = [str(word) for word in daemon.command("top")]
+    with subprocess.Popen(command, stdin=terminal, stdout=terminal, env={"TERM": "xterm", "LC_ALL": "C.UTF-8"}) as top:
+        os.close(terminal)
+        shown = b""
+        while b"(pid " not in shown:  # the foot of the screen, which describes the first job
+            shown += os.read(screen, 1 << 16)
+        top.kill()
+    os.close(screen)
 
 
 def capture_every_stack(api: Api, job: Process) -> None:
@@ -84,6 +102,7 @@ def measure(workloads: Workloads, rounds: int) -> None:
             print_time("GetReport by name", lambda: api.GetReport(subject={"name": "many_stacks"}), rounds)
             print_time("GetProfile", lambda: api.GetProfile(subject=subject), rounds)
             print_time("a scrape", scrape, rounds, pause=1.1)  # a sooner one would be answered from the last
+            print_time("leakctl top, first draw; goal: 200", lambda: draw_top_once(daemon), rounds)
             print(f"  the daemon holds {resident_bytes(daemon.process.pid) / 2**20:.0f} MiB")
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shutil
 
 import pytest
 
@@ -152,3 +153,12 @@ def test_reaches_hosts_over_mutual_tls(start, start_daemon, terminal, tmp_path):
     top.wait_for(r" sleep .*\n.* tail ")
     top.press("Down", "Enter")
     top.wait_for(rf"\Atail \(pid {jobs[1].pid}")
+
+
+def test_shows_a_user_only_their_own(daemon, start, terminal):
+    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    for job in (start("sleep", "infinity"), start(*as_nobody, "tail", "-f", "/dev/null")):
+        daemon.wait_until_watched(job.pid)
+    daemon.folder.chmod(0o755)
+    top = terminal([*as_nobody, shutil.copy(LEAKCTL, daemon.folder), "top", "--socket", daemon.socket])
+    assert "sleep" not in top.wait_for(r"of yours(.*\n)+.* nobody .* tail ")

@@ -206,6 +206,12 @@ Next     follow what a.py:3 allocates: something keeps it, or nothing frees it
 )");
 }
 
+TEST(Report, BlamesNoLineForFragmentation) {
+  EXPECT_THAT(report("verdict: VERDICT_FRAGMENTATION memory: MEMORY_POOL accounts { allocator: 'PyTorch' }"),
+              AllOf(HasSubstr("FRAGMENTATION  pool memory grows, reserved but not used\n"),
+                    HasSubstr("expandable_segments"), Not(HasSubstr("leakctl capture"))));
+}
+
 TEST(Report, ShowsWhatWasLiveAtARefusal) {
   EXPECT_THAT(report(R"pb(out_of_memory {
                             requested_bytes: 2048
