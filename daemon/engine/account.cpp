@@ -85,4 +85,19 @@ Account* Accounts::find(AccountKey key) {
   return found != all.end() ? &*found : nullptr;
 }
 
+void Accounts::remember_growth(Seconds now) {
+  constexpr Seconds kLongestTeardown{30};
+  if (std::ranges::any_of(all,
+                          [](const Account& account) { return account.trend().direction == Direction::kGrowing; })) {
+    last_growing = all;
+    last_grew = now;
+  } else if (now - last_grew > kLongestTeardown) {
+    last_growing.clear();
+  }
+}
+
+void Accounts::close() {
+  if (!last_growing.empty()) all = std::exchange(last_growing, {});
+}
+
 }  // namespace leakd

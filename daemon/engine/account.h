@@ -85,7 +85,8 @@ struct OutOfMemory {
 struct Accounts {
   bool followed = false;  // it has a library that calls for them
   bool uses_cuda = false;
-  bool given_up = false;  // its probes failed, or its program has ended
+  bool monitored = false;  // more may be heard, also for a moment after the process has ended
+  bool given_up = false;   // its probes failed
   uint64_t scanned_address_space = 0;
   Seconds scan_due{};
   Seconds scan_interval{2};
@@ -96,6 +97,14 @@ struct Accounts {
   Seconds cost{};
 
   Account* find(AccountKey key);
+
+  // A job that dies of its leak frees it on the way out. So its accounts go back to when they last grew, if that was
+  // just before. Call the first after each update.
+  void remember_growth(Seconds now);
+  void close();
+
+  std::vector<Account> last_growing;
+  Seconds last_grew{};
 };
 
 }  // namespace leakd

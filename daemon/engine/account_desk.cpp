@@ -12,7 +12,6 @@ namespace {
 
 constexpr double kStandingShareOfRefill = 0.9;
 constexpr Seconds kNvmlStaleAfter{10};
-constexpr Seconds kLongestTeardown{30};
 constexpr Seconds kShortestLookBack{24};
 constexpr int64_t kFirstNvmlOnlyId = 1 << 16;  // above every ordinal
 
@@ -85,6 +84,7 @@ void AccountDesk::start_monitor(ProcessState& process, Followed& followed) {
       return {};
     });
   });
+  process.accounts.monitored = started.has_value();
   if (!started) process.accounts.problems = {started.error().message};
 }
 
@@ -144,7 +144,9 @@ void AccountDesk::tick(Seconds now) {
 void AccountDesk::attend(ProcessState& process, Followed& followed, Seconds now) {
   Accounts& accounts = process.accounts;
   if (!followed.monitor) {
-    if (process.ended || !accounts.followed) return;
+    // The watch may not have noticed the end yet.
+    if (process.ended || !accounts.followed || registry_.find_living(process.id.pid, now).value_or(nullptr) != &process)
+      return;
     follow(process, false);
     if (!followed.monitor) update_accounts(process, followed, {.problems = accounts.problems}, now);
     return;
@@ -162,9 +164,7 @@ void AccountDesk::attend(ProcessState& process, Followed& followed, Seconds now)
     if (JobState* job = registry_.job_of(process)) job->budget.charge(now, news.readings->cost);
     update_accounts(process, followed, std::move(*news.readings), now);
   }
-  if (process.ended && now - followed.last_grew < kLongestTeardown && !followed.last_growing.empty()) {
-    accounts.all = std::exchange(followed.last_growing, {});
-  }
+  accounts.monitored = !news.done;
   if (!news.done) return;
   followed.monitor.reset();
   accounts.given_up = news.error.has_value();
@@ -210,11 +210,7 @@ void AccountDesk::update_accounts(ProcessState& process, Followed& followed, Acc
     account.observe(now, reading, std::move(around), registry_.config().trend);
     if (account.trend().suspected) registry_.activate(process.id);
   }
-  if (std::ranges::any_of(accounts.all,
-                          [](const Account& account) { return account.trend().direction == Direction::kGrowing; })) {
-    followed.last_growing = accounts.all;
-    followed.last_grew = now;
-  }
+  accounts.remember_growth(now);
 }
 
 }  // namespace leakd

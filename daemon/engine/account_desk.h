@@ -32,9 +32,6 @@ class AccountDesk {
   struct Followed {
     std::unique_ptr<AccountMonitor> monitor;
     DeviceClues clues;
-    // A job that dies of its leak frees it on the way out, so the last accounts that grew are kept for a while.
-    std::vector<Account> last_growing;
-    Seconds last_grew{};
   };
 
   void follow(ProcessState& process, bool uses_cuda);

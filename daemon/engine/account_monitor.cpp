@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "common/clock.h"
+#include "daemon/trace/gpu_libraries.h"
 
 namespace leakd {
 namespace {
@@ -76,6 +77,9 @@ void AccountMonitor::run(const std::stop_token& stop) {
 }
 
 Result<> AccountMonitor::follow(Program& program, const std::stop_token& stop) {
+  // It may have started another program since it was found.
+  const auto is_wanted = [&](uint32_t id) { return calls_for_accounts(program.modules.at(id).path); };
+  if (std::ranges::none_of(std::views::iota(0U, program.modules.size()), is_wanted)) return {};
   std::unique_lock lock(mutex_);
   const Allowance allowance = allowance_;
   lock.unlock();

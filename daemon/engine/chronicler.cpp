@@ -162,7 +162,7 @@ bool Chronicler::note_end(ProcessState& process, Seconds now) {
                             ending.peak_bytes() >= kWorthSavingBytes || now - process.born >= kWorthSavingLife;
   if (saved_.erase(process.id) == 0 && !(worth_saving && process.covered)) return false;
   store_.save(dossier(process, true));
-  if (process.capturing() || process.accounts.followed) {
+  if (process.awaits_last_word()) {
     saved_[process.id] = {now};
     registry_.activate(process.id);
   }
@@ -173,7 +173,7 @@ void Chronicler::review(const ProcessState& process, Seconds now) {
   const auto known = saved_.find(process.id);
   if (process.ended) {
     // The last word of a capture, or of its accounts, comes after the end of its process.
-    if (known == saved_.end() || process.capturing()) return;
+    if (known == saved_.end() || process.awaits_last_word()) return;
     saved_.erase(known);
     return store_.save(dossier(process, true));
   }

@@ -16,6 +16,7 @@ namespace {
 constexpr double kSpeculativeShareOfSlice = 0.1;
 constexpr Seconds kLeastEvidence{4};
 constexpr Seconds kFairTurn{30};
+constexpr double kNegligibleShare = 0.002;
 
 // Workers of one parent whose commands differ only in numbers, such as a rank, and which grow alike.
 bool are_twins(const ProcessState& one, const ProcessState& other) {
@@ -133,14 +134,18 @@ void Dispatcher::stop_if_needless(ProcessState& process, Seconds now) const {
   if (!capture.automatic()) return;
   if (watch_only()) capture.stop("leakd was set to watch only");
   const auto inquiry = inquiry_of_capture(process);
-  if (!inquiry || !inquiry->trend.suspected) return capture.stop("growth stopped");
-  const Seconds duration = capture.wait({}).record.duration;
+  const CaptureRecord record = capture.wait({}).record;
+  const Seconds duration = record.duration;
+  // Early suspicion comes and goes. A capture that costs next to nothing is ready for its return.
+  const bool may_linger = process.captures->pool && duration < kFairTurn && record.cost < kNegligibleShare * duration;
+  if (!inquiry || (!inquiry->trend.suspected && !may_linger)) return capture.stop("growth stopped");
   if (inquiry->case_file.latest_explains() && duration >= kLeastEvidence) capture.stop("the line was found");
   const bool pool_waits =
       !process.captures->pool && std::ranges::any_of(process.accounts.all, [&](const Account& pool) {
         return pool.needs_capture() && pool.case_file.next_capture(now, pool.own_trend(), false);
       });
-  if (pool_waits && duration >= kLeastEvidence) capture.stop("one of its pools needed its turn");
+  if (pool_waits && (process.captures->speculative || duration >= kLeastEvidence))
+    capture.stop("one of its pools needed its turn");
   // A capture that costs little never spends its budget, and could keep its place for half an hour.
   if (duration > kFairTurn && now - last_kept_waiting_ < Seconds(2)) capture.stop("another process needed its turn");
 }

@@ -78,7 +78,7 @@ void Engine::attend(ProcessId id, Seconds now) {
   }
   // One that has had an alert stays until it ends, so that a relapse is known for what it is.
   if (alert_desk_.review(id, now)) return;
-  if (process == nullptr || (!process->capturing() && (process->ended || process->case_file.idle())))
+  if (process == nullptr || (!process->awaits_last_word() && (process->ended || process->case_file.idle())))
     registry_.settle(id);
 }
 

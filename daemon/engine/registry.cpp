@@ -83,6 +83,7 @@ void Registry::leave_job(const ProcessState& process) {
 
 void Registry::retire(ProcessState& process) {
   process.ended = true;
+  process.accounts.close();
   const bool notable = on_end_(process);
   leave_job(process);
   auto& queue = notable || process.captures || process.trend().suspected ? ended_notable_ : ended_plain_;

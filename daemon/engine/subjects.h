@@ -55,6 +55,7 @@ struct ProcessState {
 
   const Trend& trend() const { return memory.trend(); }
   bool capturing() const { return captures && captures->running; }
+  bool awaits_last_word() const { return capturing() || (ended && accounts.monitored); }
 };
 
 struct JobState {

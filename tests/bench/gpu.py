@@ -12,7 +12,7 @@ from harness.daemon import Daemon
 from harness.processes import Process, is_probed, wait_for
 from harness.workloads import python_with
 
-LOAD_DRIVER_ON_CUE = "import ctypes, torch; input('ready\\n'); ctypes.CDLL('libcuda.so.1'); input('loaded\\n')"
+LOAD_DRIVER_ON_CUE = "import ctypes, torch; input('ready\\n'); ctypes.CDLL('libcuda.so.1'); input()"
 
 
 def time_round(job: Process, watched: bool) -> tuple[float, float]:
@@ -45,7 +45,9 @@ def print_time_to_probes(setup: Setup, environment: dict[str, str], title: str, 
             with Process(command, env=environment) as job:
                 job.expect("ready")
                 job.send()
-                job.expect("loaded")
+                wait_for(
+                    "the driver", lambda: "libcuda.so" in Path(f"/proc/{job.pid}/maps").read_text(), interval=0.001
+                )
                 loaded = time.monotonic()
                 wait_for("the probes", lambda: is_probed(job.pid, "libcuda.so"), interval=0.005)
                 times.append(time.monotonic() - loaded)
@@ -60,5 +62,5 @@ def gpu(setup: Setup) -> None:
         print_cost_of_pool_calls(setup, environment, 5_000, 1 if setup.quick else 5, setup.rounds)
         # One long round, as the probes are then on in bursts.
         print_cost_of_pool_calls(setup, environment, 50_000, 1 if setup.quick else 60, 1)
-        print_time_to_probes(setup, environment, "a C program", [*doubles.plugin_command(setup.workloads), 0])
+        print_time_to_probes(setup, environment, "a C program", [*doubles.plugin_command(setup.workloads), 1])
         print_time_to_probes(setup, environment, "PyTorch", [python_with("torch"), "-c", LOAD_DRIVER_ON_CUE])

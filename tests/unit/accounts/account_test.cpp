@@ -56,6 +56,21 @@ TEST(Accounts, ALeakInAPoolHasItsCacheToFillFirst) {
   EXPECT_NEAR(account.time_left().value_or({}).left.count(), 1000, 50);
 }
 
+TEST(Accounts, ALeakOutlastsTheTeardownOfItsJob) {
+  const auto verdict_after_freeing_for = [](int64_t seconds) {
+    Accounts accounts;
+    accounts.all.emplace_back(AccountKey{AccountKind::kGpu, 0});
+    for (int64_t second = 0; second < 120 + seconds; ++second) {
+      accounts.all.front().observe(Seconds(second), level_at(second < 120 ? second * kMebibyte : 0), {}, {});
+      accounts.remember_growth(Seconds(second));
+    }
+    accounts.close();
+    return accounts.all.front().conclude().verdict;
+  };
+  EXPECT_EQ(verdict_after_freeing_for(5), Verdict::kGrowing);
+  EXPECT_EQ(verdict_after_freeing_for(60), Verdict::kSteady);
+}
+
 TEST(Duty, KeepsBusyProbesToTheirShareAndQuietOnesOn) {
   const auto share_spent = [](double cost_share) {
     const Duty::Terms terms{0.005, Seconds(0.05), Seconds(10)};
