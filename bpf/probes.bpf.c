@@ -52,23 +52,22 @@ static __always_inline __u64 set_aside_address(void) { return (1UL << 63) | (__u
 
 static __always_inline int enter_allocate(const struct pt_regs* regs, struct probe_counters* tally,
                                           struct probe_spec spec) {
+  struct call drawn = {.sp = regs->sp, .size = argument(regs, spec.size_argument)};
+  if (spec.count_argument) drawn.size *= argument(regs, spec.count_argument);
+  const __u32 drawn_class = class_of_request(drawn.size);
+  drawn.sampled = draw_sample(&drawn, drawn_class);
+  // Most calls end here, before the thread's storage is looked up.
+  if (!drawn.sampled && (spec.flags & PROBE_LEAF) && is_small_class(drawn_class) && !controls.count_small_blocks) {
+    return SKIP_RETURN;
+  }
+
   struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, BPF_LOCAL_STORAGE_GET_F_CREATE);
   if (!call) {
     COUNT(tally->lost_allocations, 1);
     return SKIP_RETURN;
   }
   if (is_inside(call, regs->sp)) return SKIP_RETURN;
-
-  call->size = argument(regs, spec.size_argument);
-  if (spec.count_argument) call->size *= argument(regs, spec.count_argument);
-  const __u32 drawn_class = class_of_request(call->size);
-  call->sampled = draw_sample(call, drawn_class);
-  if (!call->sampled && (spec.flags & PROBE_LEAF) && is_small_class(drawn_class) && !controls.count_small_blocks) {
-    call->sp = 0;
-    return SKIP_RETURN;
-  }
-
-  call->sp = regs->sp;
+  *call = drawn;
   call->result_address = spec.result_argument ? argument(regs, spec.result_argument) : 0;
   call->old_address = spec.pointer_argument ? argument(regs, spec.pointer_argument) : 0;
   if (!call->old_address) return WITH_RETURN;
