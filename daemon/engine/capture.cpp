@@ -1,5 +1,7 @@
 #include "daemon/engine/capture.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -48,7 +50,8 @@ void Capture::run(const std::stop_token& stop) {
     if (next == Next::kFollowExec) program = open_after_exec(stop);
     next = program.and_then([&](const auto& opened) { return record(*opened, stop); });
   } while (next && next != Next::kFinish && !stop.stop_requested());
-  program = {};  // nothing of the job stays open
+  program = {};    // nothing of the job stays open
+  malloc_trim(0);  // and the room that its stacks took goes back
 
   const std::scoped_lock lock(mutex_);
   if (!next && state_.result) {

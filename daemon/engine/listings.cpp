@@ -71,7 +71,7 @@ Result<Response> Listings::page(const Viewer& viewer, const v1::ListRequest& req
   Response response;
   response.set_total(keys.size());
   const size_t end = std::min(keys.size(), next + page_size_of(request.page_size()));
-  while (next < end && add(keys[next++], response)) continue;
+  for (bool room = true; room && next < end; ++next) room = add(keys[next], response);
   if (next >= keys.size()) return response;
   response.set_next_page_token(std::format("{}.{}", listing->number, next));
   if (listing != &fresh) return response;

@@ -23,6 +23,7 @@ struct StackRow {
 std::vector<const Moment*> evenly_chosen(const Evidence& evidence) {
   const size_t count = std::min(evidence.moments.size(), Profiler::kMostMoments);
   std::vector<const Moment*> chosen;
+  chosen.reserve(count);
   for (size_t index = 0; index < count; ++index) {
     chosen.push_back(evidence.moments[index * (evidence.moments.size() - 1) / std::max<size_t>(count - 1, 1)].get());
   }

@@ -53,7 +53,7 @@ Result<Gate::Ticket> Gate::admit_capture(const Viewer& viewer, Seconds now) {
     return refuse("leakd runs as many captures for users as it may; try again in a minute");
   }
   if (!asker.captures.take(now, kCaptures, 1)) return refuse("too many captures; start at most one in 10 s");
-  const Ticket ticket = std::make_shared<char>();
+  Ticket ticket = std::make_shared<char>();
   asker.capture = ticket;
   return ticket;
 }

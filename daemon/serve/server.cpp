@@ -44,6 +44,8 @@ Result<std::unique_ptr<CallerServer>> listen_on_tcp(const Endpoints& endpoints, 
 }  // namespace
 
 struct Server::Parts {
+  explicit Parts(Engine& engine) : backend{.engine = engine} {}
+
   Backend backend;
   std::unique_ptr<CallerServer> remote;
   std::unique_ptr<LocalListener> local;
@@ -56,7 +58,7 @@ Server::~Server() = default;
 Result<Server> Server::listen(const Endpoints& endpoints, Engine& engine) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  Server server(std::unique_ptr<Parts>(new Parts{.backend = {.engine = engine}}));
+  Server server(std::make_unique<Parts>(engine));
   Parts& parts = *server.parts_;
   if (endpoints.metrics != Endpoints::kOff)
     parts.backend.exporter.emplace(endpoints.metrics, engine, parts.backend.gate);

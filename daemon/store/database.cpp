@@ -60,19 +60,16 @@ Result<Database> Database::open(const std::string& path, std::string boot) {
 
 // The blobs are leakd.v1 messages, but for `live`, which is LiveStacks::bytes.
 void Database::create_tables() {
-  for (const char* statement : {
-           "BEGIN",
-           "CREATE TABLE processes (id INTEGER PRIMARY KEY AUTOINCREMENT, pid INTEGER, start_ticks INTEGER, boot BLOB,"
-           " living INTEGER, owner INTEGER, oom_killed INTEGER, ended INTEGER, worth INTEGER, size INTEGER,"
-           " entry BLOB, report BLOB, series BLOB, profile BLOB, live BLOB, UNIQUE (pid, start_ticks, boot))",
-           "CREATE INDEX by_ending ON processes (ended)",
-           "CREATE INDEX by_owner ON processes (owner, worth, size)",
-           "CREATE INDEX unfinished ON processes (boot) WHERE living",
-           "CREATE TABLE alerts (reserved_sequence INTEGER)",
-           "INSERT INTO alerts VALUES (0)",
-       }) {
-    sqlite_.run(statement);
-  }
+  sqlite_.run("BEGIN");
+  sqlite_.run(
+      "CREATE TABLE processes (id INTEGER PRIMARY KEY AUTOINCREMENT, pid INTEGER, start_ticks INTEGER, boot BLOB,"
+      " living INTEGER, owner INTEGER, oom_killed INTEGER, ended INTEGER, worth INTEGER, size INTEGER,"
+      " entry BLOB, report BLOB, series BLOB, profile BLOB, live BLOB, UNIQUE (pid, start_ticks, boot))");
+  sqlite_.run("CREATE INDEX by_ending ON processes (ended)");
+  sqlite_.run("CREATE INDEX by_owner ON processes (owner, worth, size)");
+  sqlite_.run("CREATE INDEX unfinished ON processes (boot) WHERE living");
+  sqlite_.run("CREATE TABLE alerts (reserved_sequence INTEGER)");
+  sqlite_.run("INSERT INTO alerts VALUES (0)");
   sqlite_.run(std::format("PRAGMA user_version = {}", kSchemaVersion));
   sqlite_.run("COMMIT");
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 
@@ -36,8 +37,7 @@ def test_pages_keep_their_order_while_processes_end(crowd, daemon, connect):
     request = {"filter": {"job": f"session:{crowd.pid}"}, "order": "ORDER_PID", "reverse": True, "page_size": 10}
     wait_for_list(api, 25, **request["filter"])
     pages = [api.ListProcesses(**request)]
-    gone = pids(pages[0].processes)[0]
-    os.kill(gone, 9)
+    os.kill(sleepers[0], signal.SIGKILL)
     wait_for_list(api, 24, **request["filter"])
     while pages[-1].next_page_token:
         pages.append(api.ListProcesses(**request, page_token=pages[-1].next_page_token))
