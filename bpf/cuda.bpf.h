@@ -2,6 +2,7 @@
 // Reports calls of the CUDA driver and runtime. The daemon makes sense of them.
 #pragma once
 
+#include "agent/cupti/marks.h"
 #include "bpf/sampling.bpf.h"
 
 // Orders entries and returns across threads.
@@ -56,12 +57,22 @@ static __always_inline void emit_cuda_event(struct probe_counters* tally, struct
   if (bpf_ringbuf_output(&ring, event, sizeof *event, flag) != 0) COUNT(tally->lost_frees, 1);
 }
 
+static __always_inline void sample_cuda_call(const struct pt_regs* regs, struct call* call,
+                                             const struct cuda_event* event, struct probe_spec spec,
+                                             enum moment moment) {
+  call->size = saved_argument(event, spec.size_argument);
+  const __u32 size_class = size_class_of(HEAP_MALLOC, call->size);
+  if (draw_sample(call, size_class)) emit_sample(regs, call, event->ended, 0, size_class, moment);
+}
+
 static __always_inline void enter_mark(const struct pt_regs* regs, struct probe_counters* tally,
                                        struct probe_spec spec) {
   struct cuda_event event = {};
   begin_cuda_event(&event, regs, spec);
   read_cuda_results(&event, spec);
   event.ended = event.began;
+  struct call call = {};
+  if (event.arguments[0] == LEAKD_MARK_ALLOCATED) sample_cuda_call(regs, &call, &event, spec, AT_ENTRY);
   emit_cuda_event(tally, &event);
 }
 
@@ -98,10 +109,6 @@ static __always_inline void leave_cuda(const struct pt_regs* regs, struct probe_
   if (event->status != 0 && !(allocates && event->status == CUDA_OUT_OF_MEMORY)) return;
   event->ended = COUNT(tickets, 1) + 1;
   read_cuda_results(event, spec);
-  if (allocates) {
-    own->call.size = saved_argument(event, spec.size_argument);
-    const __u32 size_class = size_class_of(HEAP_MALLOC, own->call.size);
-    if (draw_sample(&own->call, size_class)) emit_sample(regs, &own->call, event->ended, 0, size_class, AT_RETURN);
-  }
+  if (allocates) sample_cuda_call(regs, &own->call, event, spec, AT_RETURN);
   emit_cuda_event(tally, event);
 }

@@ -37,7 +37,7 @@ enum probe_flag {
   PROBE_EXTENT = 32,  // it takes a cudaExtent on the stack
 };
 
-enum pool_hook { HOOK_TORCH, HOOK_BFC, HOOK_MXNET_ALLOC, HOOK_MXNET_FREE };
+enum pool_hook { HOOK_TORCH, HOOK_BFC, HOOK_BFC_LIBCXX, HOOK_MXNET_ALLOC, HOOK_MXNET_FREE };
 enum pool_kind { POOL_TORCH = 1, POOL_BFC, POOL_MXNET };
 enum { HOST_POOL = 0xffff, POOL_KIND_SHIFT = 56 };
 

@@ -20,11 +20,11 @@ static __always_inline struct pool_call read_pool_call(const struct pt_regs* reg
     return (struct pool_call){pool_key(POOL_TORCH, type == 1 ? index : HOST_POOL), argument(regs, 1),
                               argument(regs, 2)};
   }
-  if (hook == HOOK_BFC) {
-    // The second argument is the length of "MemoryAllocation" or "MemoryDeallocation".
+  if (hook == HOOK_BFC || hook == HOOK_BFC_LIBCXX) {
+    // Of "MemoryAllocation" or "MemoryDeallocation". The two C++ libraries order a string_view's halves differently.
+    const __u64 length = argument(regs, hook == HOOK_BFC ? 2 : 3);
     const __s64 bytes = argument(regs, 6);
-    return (struct pool_call){pool_key(POOL_BFC, argument(regs, 1)), argument(regs, 4),
-                              argument(regs, 2) == 16 ? bytes : -bytes};
+    return (struct pool_call){pool_key(POOL_BFC, argument(regs, 1)), argument(regs, 4), length == 16 ? bytes : -bytes};
   }
   struct {
     __u64 address, bytes;

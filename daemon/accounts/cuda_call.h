@@ -34,7 +34,7 @@ struct CudaCall {
     kPushContext,
     kPopContext,
     kNameDevice,
-    // From the CUPTI library, late, and perhaps about what a driver call has told already.
+    // From the CUPTI library, and perhaps about what a driver call has told already.
     kMarkAllocated,
     kMarkFreed,
     kMarkPoolSize,

@@ -79,7 +79,7 @@ void CudaLedger::apply(const CudaCall& call, const Maker& maker) {
       uuids_[call.device] = call.uuid;
       return;
     case kMarkAllocated:
-      if (!blocks_.contains(address)) add(address, call, {}, kOutlivesContexts);
+      if (!blocks_.contains(address)) add(address, call, maker, kOutlivesContexts);
       return;
     case kMarkFreed:
       if (const auto found = blocks_.find(address); found != blocks_.end() && found->second.marked) remove(address);

@@ -40,10 +40,14 @@ void Account::observe_rest(Seconds now, const std::optional<DeviceShare>& share,
     if (reading_.fresh) rest_.observe(now, std::max<int64_t>(reading_.reserved - peak_, 0), settings);
     return;
   }
-  outside_ = share ? std::max<int64_t>(share->used - share->probed, 0) : 0;
-  if (!share) return;
+  if (!share) {
+    outside_ = 0;
+    return;
+  }
   // NVML looked at another moment than the probes, so only what is above their peak is sure to be outside.
   const int64_t high = std::max(share->probed_high, std::exchange(last_probed_high_, share->probed_high));
+  if (std::exchange(share_time_, share->time) == share->time) return;
+  outside_ = std::max<int64_t>(share->used - share->probed, 0);
   rest_.observe(now, std::max<int64_t>(share->used - high, 0), settings);
   if (!first_outside_) first_outside_ = outside_;
 }

@@ -18,6 +18,7 @@ struct TimeLeft {
 
 // What NVML says of one process on one GPU.
 struct DeviceShare {
+  Seconds time{};
   int64_t used = 0;
   int64_t probed = 0;       // by all the process's accounts on that GPU,
   int64_t probed_high = 0;  // and the most since the last reading
@@ -68,6 +69,7 @@ class Account {
   int64_t peak_ = 0;
   double swing_ = 0;  // how far the peaks have lately stood above the troughs
   int64_t last_probed_high_ = 0;
+  Seconds share_time_{-1};
   int64_t outside_ = 0;
   std::optional<int64_t> first_outside_;
 };

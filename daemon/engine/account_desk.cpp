@@ -11,7 +11,7 @@ namespace leakd {
 namespace {
 
 constexpr double kStandingShareOfRefill = 0.9;
-constexpr Seconds kNvmlStaleAfter{10};
+constexpr Seconds kNvmlStaleAfter{45};  // readings are up to 30 s apart while some GPU is idle
 constexpr Seconds kShortestLookBack{24};
 constexpr int64_t kFirstNvmlOnlyId = 1 << 16;  // above every ordinal
 
@@ -202,6 +202,7 @@ void AccountDesk::update_accounts(ProcessState& process, Followed& followed, Acc
       const GpuProcess* user = find_process(*gpu, pid);
       if (user != nullptr && key.kind == AccountKind::kGpu && shares.contains(gpu->uuid)) {
         around.share = shares.extract(gpu->uuid).mapped();
+        around.share->time = nvml_snapshot_.time;
         around.share->used = static_cast<int64_t>(user->used_bytes);
       }
     }

@@ -37,7 +37,6 @@ inline constexpr auto kHousekeeping = std::to_array<AllocatorRow>({
     {kLoader, kLoader, {.role = ROLE_CODE_CHANGE}},
 });
 
-inline constexpr std::string_view kTorch = "_ZN3c1015GetCPUAllocatorEv";
 inline constexpr std::string_view kTensorFlow = "_ZTVN3tsl12BFCAllocatorE";
 inline constexpr std::string_view kOldTensorFlow = "_ZTVN10tensorflow12BFCAllocatorE";
 inline constexpr std::string_view kJax = "GetPjrtApi";
@@ -46,6 +45,8 @@ inline constexpr std::string_view kTorchHook = "_ZN3c1027reportMemoryUsageToProf
 inline constexpr std::string_view kOldTorchHook = "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE";
 inline constexpr std::string_view kBfcHook =
     "_ZN3tsl12BFCAllocator10AddTraceMeESt17basic_string_viewIcSt11char_traitsIcEEPKvll";
+inline constexpr std::string_view kLibcxxBfcHook =
+    "_ZN3tsl12BFCAllocator10AddTraceMeENSt3__117basic_string_viewIcNS1_11char_traitsIcEEEEPKvll";
 
 inline constexpr auto kPools = std::to_array<AllocatorRow>({
     {kTorchHook, kTorchHook, {.role = ROLE_POOL, .row = HOOK_TORCH}},
@@ -55,6 +56,8 @@ inline constexpr auto kPools = std::to_array<AllocatorRow>({
      "_ZN10tensorflow12BFCAllocator10AddTraceMeESt17basic_string_viewIcSt11char_traitsIcEEPKvll",
      {.role = ROLE_POOL, .row = HOOK_BFC}},
     {kJax, kBfcHook, {.role = ROLE_POOL, .row = HOOK_BFC}},
+    {kJax, kLibcxxBfcHook, {.role = ROLE_POOL, .row = HOOK_BFC_LIBCXX}},
+    {kTensorFlow, kLibcxxBfcHook, {.role = ROLE_POOL, .row = HOOK_BFC_LIBCXX}},
     {kMxnet,
      "_ZN5mxnet7storage21DeviceStorageProfiler7OnAllocERKNS_7Storage6HandleE",
      {.role = ROLE_POOL, .row = HOOK_MXNET_ALLOC}},

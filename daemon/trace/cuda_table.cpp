@@ -192,7 +192,9 @@ AllocatorRow row_of(std::string_view symbol, uint16_t index) {
   using enum CudaCall::Kind;
   const CudaEntry& entry = kEntries.at(index);
   if (symbol == LEAKD_MARK_SYMBOL) {
-    return {symbol, symbol, {.role = ROLE_MARK, .pointer_argument = entry.detail, .row = index}};
+    return {symbol,
+            symbol,
+            {.role = ROLE_MARK, .size_argument = entry.size, .pointer_argument = entry.detail, .row = index}};
   }
   const bool runtime = symbol.starts_with("cuda");
   probe_spec spec{.role = ROLE_CUDA,

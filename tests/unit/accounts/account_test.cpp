@@ -26,7 +26,10 @@ Account after_two_minutes(AccountKind kind, const std::function<AccountReading(i
 
 TEST(Accounts, GrowthThatOnlyNvmlSeesIsUnexplained) {
   const Account account = after_two_minutes(AccountKind::kGpu, [](int64_t second, Account::Surroundings& around) {
-    around.share = {.used = (300 + second) * kMebibyte, .probed = 100 * kMebibyte, .probed_high = 100 * kMebibyte};
+    around.share = {.time = Seconds(second),
+                    .used = (300 + second) * kMebibyte,
+                    .probed = 100 * kMebibyte,
+                    .probed_high = 100 * kMebibyte};
     around.device_limit = {"GPU-0", 0, 1000 * kMebibyte};
     return level_at(100 * kMebibyte);
   });
