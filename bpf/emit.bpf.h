@@ -60,6 +60,18 @@ static __always_inline struct sample_event* reserve_with_stack(__u64 sp, __u64 b
   return event;
 }
 
+static __always_inline void note_hidden_returns(struct sample_event* event, struct task_struct* task) {
+  struct uprobe_task* probed = BPF_CORE_READ(task, utask);
+  struct return_instance* pending = probed ? BPF_CORE_READ(probed, return_instances) : nullptr;
+  for (__u32 index = 0; index < MAX_HIDDEN_RETURNS; ++index) {
+    event->hidden_returns[index] = (struct hidden_return){};
+    if (!pending) continue;  // reading through it would cost a page fault
+    event->hidden_returns[index].place = BPF_CORE_READ(pending, stack);
+    event->hidden_returns[index].address = BPF_CORE_READ(pending, orig_ret_vaddr);
+    pending = BPF_CORE_READ(pending, next);
+  }
+}
+
 enum moment { AT_RETURN, AT_ENTRY };
 
 static __always_inline int emit_sample(const struct pt_regs* regs, const struct call* call, __u64 address,
@@ -92,6 +104,7 @@ static __always_inline int emit_sample(const struct pt_regs* regs, const struct 
   event->r13 = regs->r13;
   event->r14 = regs->r14;
   event->r15 = regs->r15;
+  note_hidden_returns(event, task);
   bpf_get_current_comm(event->thread_name, sizeof event->thread_name);
   bpf_ringbuf_submit(event, wake_flag());
   return 1;

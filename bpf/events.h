@@ -11,6 +11,7 @@ enum {
   MAX_SAMPLED_BLOCKS = 1 << 17,
   MAX_STACK_BYTES = 128 << 10,
   MAX_POOLS = 32,
+  MAX_HIDDEN_RETURNS = 3,                     // the call's own, the CUDA driver's and the runtime's
   CUDA_OUT_OF_MEMORY = 2,                     // from the driver and from the runtime
   WATCHPOINTS = 4,                            // all that x86-64 has
   WATCHED_OBJECT_CLASS = FIRST_PYTHON_CLASS,  // marks the sample of a birth at a watchpoint; its size is its number
@@ -157,6 +158,12 @@ struct python_event {
   struct python_stack stack;
 };
 
+// A return address that the kernel has replaced on the stack, for a return probe.
+struct hidden_return {
+  __u64 place;  // 0 if there is none
+  __u64 address;
+};
+
 // The thread's stack follows, from `sp` up. Registers are as the allocator's caller finds them.
 struct sample_event {
   struct event_header header;
@@ -167,6 +174,7 @@ struct sample_event {
   __u16 drawn_class;  // of the request, which chose the threshold
   __u16 size_class;   // of the block that it got
   __u64 ip, sp, bp, bx, r12, r13, r14, r15;
+  struct hidden_return hidden_returns[MAX_HIDDEN_RETURNS];
   char thread_name[16];
   __u32 stack_bytes;
   __u32 code_changes;  // how many there have been, which says what its addresses mean
@@ -175,5 +183,5 @@ struct sample_event {
 #ifdef __cplusplus
 static_assert(sizeof(probe_spec) == sizeof(__u64));
 static_assert(sizeof(block_event) == 24);
-static_assert(sizeof(sample_event) == 128);
+static_assert(sizeof(sample_event) == 176);
 #endif

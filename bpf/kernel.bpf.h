@@ -28,7 +28,16 @@ struct mm_struct {
 struct thread_struct {
   unsigned long fsbase;
 };
+struct return_instance {
+  unsigned long stack;
+  unsigned long orig_ret_vaddr;
+  struct return_instance* next;
+};
+struct uprobe_task {
+  struct return_instance* return_instances;
+};
 struct task_struct {
+  struct uprobe_task* utask;
   struct mm_struct* mm;
   struct thread_struct thread;
 };

@@ -85,9 +85,7 @@ void CudaLedger::apply(const CudaCall& call, const Maker& maker) {
       if (const auto found = blocks_.find(address); found != blocks_.end() && found->second.marked) remove(address);
       return;
     case kMarkPoolSize:
-      balances_[store_of(call)].pool_sizes[call.subject] = call.bytes;
-      if (call.bytes == 0) balances_[store_of(call)].pool_sizes.erase(call.subject);
-      return;
+      return size_pool(call);
   }
 }
 
@@ -106,6 +104,15 @@ std::optional<CudaStore> CudaLedger::store_holding(uint64_t address) const {
   return std::nullopt;
 }
 
+size_t CudaLedger::size() const {
+  return blocks_.size() + mappings_.size() + handles_.size() + context_devices_.size();
+}
+
+void CudaLedger::stop_following_contexts() {
+  follows_contexts_ = false;
+  context_stacks_.clear();
+}
+
 void CudaLedger::start_interval() {
   for (Balance& balance : balances_ | std::views::values) {
     balance.low = balance.live - balance.written_off;
@@ -121,6 +128,8 @@ void CudaLedger::forget() {
     fresh.primaries_[device].context = primary.context;
     if (primary.context != 0) fresh.context_devices_[primary.context] = device;
   }
+  for (const CudaStore store : balances_ | std::views::keys) fresh.balances_[store] = {};
+  fresh.follows_contexts_ = follows_contexts_;
   fresh.began_late_ = true;
   *this = std::move(fresh);
 }
@@ -179,6 +188,13 @@ void CudaLedger::write_off_unknown(const CudaCall& call) {
   balance.earlier_freed += bytes;
   balance.written_off += bytes;
   note_level(balance);
+}
+
+void CudaLedger::size_pool(const CudaCall& call) {
+  constexpr size_t kMostPools = 1024;
+  auto& sizes = balances_[store_of(call)].pool_sizes;
+  sizes.erase(call.subject);
+  if (call.bytes > 0 && sizes.size() < kMostPools) sizes[call.subject] = call.bytes;
 }
 
 void CudaLedger::name_handle(uint64_t handle, uint64_t physical, uint64_t born) {
@@ -241,6 +257,7 @@ uint64_t CudaLedger::current_context(uint32_t thread) const {
 
 void CudaLedger::switch_context(const CudaCall& call) {
   using enum CudaCall::Kind;
+  if (!follows_contexts_) return;
   if (context_stacks_.size() >= kMostRemembered) context_stacks_.clear();
   std::vector<uint64_t>& stack = context_stacks_[call.thread];
   if ((call.kind == kSetContext || call.kind == kPopContext) && !stack.empty()) stack.pop_back();

@@ -58,11 +58,13 @@ class CudaLedger {
 
   const std::map<CudaStore, Balance>& balances() const { return balances_; }
   const std::map<int, Uuid>& uuids() const { return uuids_; }
-  size_t size() const { return blocks_.size() + mappings_.size() + handles_.size(); }
+  size_t size() const;
 
   void start_interval();
   // After calls were missed, since a missed free must not pass for a leak.
   void forget();
+  // No more switches will be told, so no thread's context is known.
+  void stop_following_contexts();
 
  private:
   enum class Space { kAddress, kRegistered, kArray, kPhysical };
@@ -99,6 +101,7 @@ class CudaLedger {
   void book(const Entry& entry, int sign);
   void release(Space space, const CudaCall& call);
   void write_off_unknown(const CudaCall& call);
+  void size_pool(const CudaCall& call);
 
   void name_handle(uint64_t handle, uint64_t physical, uint64_t born);
   void retain_handle(const CudaCall& call);
@@ -123,6 +126,7 @@ class CudaLedger {
   absl::flat_hash_map<uint64_t, CudaStore> pool_stores_;
   std::map<int, Primary> primaries_;
   std::map<int, Uuid> uuids_;
+  bool follows_contexts_ = true;
   bool began_late_ = false;  // contexts were in use before the ledger, so its counts of retains are too low
 };
 

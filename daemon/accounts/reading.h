@@ -28,6 +28,8 @@ struct AccountReading {
   int64_t used = 0;
   int64_t reserved = 0;  // zero if unknown
   int64_t limit = 0;     // a pool's own; zero if it has none
+  int64_t peak = 0;      // the most that a pool may ever have had in use
+  int64_t slabs = 0;     // of a GPU's used bytes, those that frameworks took for their pools
 
   // Since the last reading was taken. Not fresh if the probes were off all that time.
   bool fresh = false;

@@ -15,7 +15,11 @@ bool grows(const TrendTracker& tracker) { return tracker.trend().direction == Di
 }  // namespace
 
 void Account::observe(Seconds now, const AccountReading& reading, Surroundings around, const TrendSettings& settings) {
-  if (reading.epoch != reading_.epoch) *this = Account(key_);
+  if (reading.epoch != reading_.epoch) {
+    blocks_ = TrendTracker(Seconds::zero());
+    case_file = {};
+    first_outside_.reset();
+  }
   if (around.device != device_) {
     first_outside_.reset();
     if (key_.kind == AccountKind::kGpu) rest_ = TrendTracker(Seconds::zero());
@@ -24,9 +28,10 @@ void Account::observe(Seconds now, const AccountReading& reading, Surroundings a
   device_ = std::move(around.device);
   if (!reading.judged) return;
   if (reading.fresh) {
-    const int64_t level = around.pool_reports ? reading.low_without_slabs : reading.low;
+    const int64_t level = around.pooled > 0
+                              ? reading.low_without_slabs + std::max<int64_t>(reading.slabs - around.pooled, 0)
+                              : reading.low;
     blocks_.observe(now, std::max<int64_t>(level, 0), settings);
-    peak_ = std::max(peak_, reading.high);
     swing_ = std::max(kSwingKept * swing_, static_cast<double>(reading.high - reading.low));
   }
   observe_rest(now, around.share, settings);
@@ -37,7 +42,7 @@ void Account::observe(Seconds now, const AccountReading& reading, Surroundings a
 void Account::observe_rest(Seconds now, const std::optional<DeviceShare>& share, const TrendSettings& settings) {
   if (key_.kind == AccountKind::kPool) {
     // A pool that only caches holds little more than its fullest moment took.
-    if (reading_.fresh) rest_.observe(now, std::max<int64_t>(reading_.reserved - peak_, 0), settings);
+    if (reading_.fresh) rest_.observe(now, std::max<int64_t>(reading_.reserved - reading_.peak, 0), settings);
     return;
   }
   if (!share) {

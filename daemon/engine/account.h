@@ -33,7 +33,7 @@ class Account {
     std::string device;
     std::optional<DeviceShare> share;  // told to one account for each GPU
     std::optional<Limit> device_limit;
-    bool pool_reports = false;  // so the slabs are that pool's business
+    int64_t pooled = 0;  // the most of its slabs that pools answer for
   };
 
   void observe(Seconds now, const AccountReading& reading, Surroundings around, const TrendSettings& settings);
@@ -66,7 +66,6 @@ class Account {
   TrendTracker blocks_{Seconds::zero()};
   TrendTracker rest_{Seconds::zero()};
   std::optional<TimeLeft> time_left_;
-  int64_t peak_ = 0;
   double swing_ = 0;  // how far the peaks have lately stood above the troughs
   int64_t last_probed_high_ = 0;
   Seconds share_time_{-1};

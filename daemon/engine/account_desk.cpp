@@ -12,12 +12,26 @@ namespace {
 
 constexpr double kStandingShareOfRefill = 0.9;
 constexpr Seconds kNvmlStaleAfter{45};  // readings are up to 30 s apart while some GPU is idle
+constexpr Seconds kPoolCycle{10};
+constexpr Seconds kLongestPoolCycle{60};
 constexpr Seconds kShortestLookBack{24};
 constexpr int64_t kFirstNvmlOnlyId = 1 << 16;  // above every ordinal
 
 // The first sixth of what is looked back on is not judged, so it should end about when the growth began.
 Seconds start_of_look_back(const Trend& trend, Seconds now) {
   return now - std::max((now - trend.since) * 1.1 + trend.step_period.value_or(Seconds()), kShortestLookBack);
+}
+
+// A pool that does not tell what it holds answers for every slab.
+int64_t pooled_on(int device, const AccountReadings& readings) {
+  constexpr int64_t kEverything = int64_t{1} << 50;
+  int64_t bytes = 0;
+  for (const auto& [key, pool] : readings.accounts) {
+    const bool may_be_there = pool.device == device || pool.device == kUnknownDevice || device == kUnknownDevice;
+    if (key.kind != AccountKind::kPool || pool.on_host || !may_be_there) continue;
+    bytes += pool.reserved > 0 ? std::min(pool.reserved, kEverything) : kEverything;
+  }
+  return bytes;
 }
 
 std::map<AccountKey, Seconds> questions_about(const Accounts& accounts, Seconds now) {
@@ -100,7 +114,8 @@ Allowance AccountDesk::allowance_of(const ProcessState& process, Seconds now) {
   const Seconds slice = std::min(settings.slice, settings.burst);
   const double part =
       job->budget.grant(now, false) > Seconds::zero() ? kStandingShareOfRefill : kStandingShareOfRefill / 2;
-  return {part * job->budget.refill_share() / sharers, slice / sharers};
+  return {part * job->budget.refill_share() / sharers, slice / sharers,
+          std::min(kPoolCycle * sharers, kLongestPoolCycle)};
 }
 
 void AccountDesk::read_nvml(Seconds now) {
@@ -176,13 +191,13 @@ void AccountDesk::update_accounts(ProcessState& process, Followed& followed, Acc
   followed.clues.uuids = std::move(readings.uuids);
   std::map<AccountKey, std::string> devices;
   std::map<std::string, DeviceShare> shares;
-  bool pool_reports = false;
+  int64_t unplaced = 0;  // on a device that could be any of them
   for (const auto& [key, reading] : readings.accounts) {
     devices[key] = reading.on_host ? "host" : name_device(reading.device, pid, followed.clues, gpus());
-    pool_reports |= key.kind == AccountKind::kPool && !reading.on_host;
     if (key.kind != AccountKind::kGpu) continue;
     shares[devices[key]].probed += reading.used;
     shares[devices[key]].probed_high += reading.high;
+    if (!std::ranges::contains(gpus(), devices[key], &GpuReading::uuid)) unplaced += reading.high;
   }
   for (const auto& [place, gpu] : std::views::enumerate(gpus())) {
     if (find_process(gpu, pid) == nullptr || shares.contains(gpu.uuid)) continue;
@@ -196,12 +211,14 @@ void AccountDesk::update_accounts(ProcessState& process, Followed& followed, Acc
   accounts.problems = std::move(readings.problems);
   std::erase_if(accounts.all, [&](const Account& account) { return !readings.accounts.contains(account.key()); });
   for (const auto& [key, reading] : readings.accounts) {
-    Account::Surroundings around{.device = devices[key], .pool_reports = pool_reports && key.kind == AccountKind::kGpu};
+    Account::Surroundings around{.device = devices[key],
+                                 .pooled = key.kind == AccountKind::kGpu ? pooled_on(reading.device, readings) : 0};
     if (const auto gpu = std::ranges::find(gpus(), around.device, &GpuReading::uuid); gpu != gpus().end()) {
       around.device_limit = {gpu->uuid, gpu->total_bytes, gpu->free_bytes};
       const GpuProcess* user = find_process(*gpu, pid);
       if (user != nullptr && key.kind == AccountKind::kGpu && shares.contains(gpu->uuid)) {
         around.share = shares.extract(gpu->uuid).mapped();
+        around.share->probed_high += unplaced;
         around.share->time = nvml_snapshot_.time;
         around.share->used = static_cast<int64_t>(user->used_bytes);
       }

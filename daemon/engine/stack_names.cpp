@@ -53,7 +53,7 @@ Place StackNames::place_of(StackId id) {
   for (const Frame& frame : named.frames) {
     if (named.head && standing_of(frame) == standing_of(*named.head)) path += '\n' + describe_line(frame);
   }
-  return places_[id] = {number_of(std::move(line)), number_of(std::move(path))};
+  return places_[id] = {number_of(line), number_of(path)};
 }
 
 }  // namespace leakd

@@ -6,7 +6,6 @@
 #include "common/clock.h"
 #include "daemon/trace/cuda_table.h"
 #include "daemon/trace/gpu_libraries.h"
-#include "daemon/trace/kernel_support.h"
 
 namespace leakd {
 namespace {
@@ -20,9 +19,9 @@ constexpr size_t kMostThreadsRemembered = 1 << 14;
 
 // A gap costs the ledger all that it knows, so CUDA's probes may run up a debt. A pool tells its totals anew.
 Duty::Terms cuda_terms(Allowance allowance) { return {allowance.share, allowance.burst, Seconds(60)}; }
+Duty::Terms switch_terms(Allowance allowance) { return {allowance.share / 4, allowance.burst / 10}; }
 Duty::Terms pool_terms(Allowance allowance) {
-  constexpr Seconds kCycle{10};
-  return {allowance.share, allowance.share * kCycle, kCycle};
+  return {allowance.share, allowance.share * allowance.cycle, allowance.cycle};
 }
 
 void merge_into(AccountReading& earlier, AccountReading later) {
@@ -51,9 +50,10 @@ AccountRecorder::AccountRecorder(Program& program, const Tracing& tracing, Allow
       costs_(tracing.costs),
       probes_(std::move(probes)),
       housekeeping_(*probes_),
-      cuda_(*probes_),
+      cuda_(program, *probes_),
       pools_(*probes_),
       cuda_duty_(monotonic_now(), cuda_terms(allowance)),
+      switch_duty_(monotonic_now(), switch_terms(allowance)),
       pool_duty_(monotonic_now(), pool_terms(allowance)),
       layouts_(program, [this] { return probes_->code_changes(); }),
       waiting_(program, layouts_),
@@ -92,20 +92,19 @@ Retrospect AccountRecorder::look_back(CudaStore store, Seconds from) const {
 void AccountRecorder::run(const std::stop_token& stop) {
   // The job may be about to allocate, so these go in before anything else is done.
   probes_->set_chances(chances_at_interval(1));
-  plan_new_modules();
-  switch_probes(cuda_, true);
+  keep_cuda(true, monotonic_now());
   probes_->arm();
-  switch_probes(housekeeping_, true);
-  layouts_.catch_up();
+  keep_housekeeping();
 
   while (!stop.stop_requested() && program_.target.image_alive()) {
-    plan_new_modules();
     if (const Seconds now = monotonic_now(); now - stock_time_ >= kAccountTick) take_stock(now);
     probes_->wait(stock_time_ + kAccountTick - monotonic_now());
     drain();
   }
   drain();
-  for (StandingProbes* probes : {&cuda_, &pools_, &housekeeping_}) probes->take_off();
+  cuda_.keep(false, {}, {});
+  pools_.take_off();
+  housekeeping_.take_off();
   const std::scoped_lock lock(mutex_);
   ended_ = true;
   changed_.notify_all();
@@ -142,6 +141,7 @@ bool AccountRecorder::is_from_pool(StackId stack) const {
 }
 
 void AccountRecorder::on_call(const cuda_event& event) {
+  switches_ += switches_context(event.row) ? 1 : 0;
   const auto call = decode(event);
   if (!call) return;
   Maker maker;
@@ -168,29 +168,27 @@ void AccountRecorder::plan_new_modules() {
     plan_rows(housekeeping_.pending(), module.elf, kHousekeeping);
     plan_rows(pools_.pending(), module.elf, kPools);
     gauges_.learn_from(module.elf);
-    ProbePlan cuda;
-    plan_rows(cuda, module.elf, cuda_rows());
+    cuda_.plan(planned_modules_);
     has_driver_ |= module.elf.find_exported(kCudaDriver).has_value();
     if (auto gap = gap_in(module, pools_.pending().contains(module.elf.fd()), gauges_.knows_bfc())) {
       problems_.push_back(std::move(*gap));
     }
-    if (cuda.empty()) continue;
-    if (const auto safe = check_return_probes_are_safe(program_.target); !safe) {
-      problems_.push_back(std::format("{} is not probed: {}", module.path, safe.error().message));
-    } else {
-      cuda_.pending().merge(cuda);
-    }
   }
 }
 
-// Says whether they were taken off.
-bool AccountRecorder::switch_probes(StandingProbes& probes, bool allowed) {
-  if (probes.on() && (!allowed || !probes.renew())) {
-    probes.take_off();
-    return true;
-  }
-  if (const auto placed = allowed ? probes.keep_on() : Result<>(); !placed) placing_problem_ = placed.error().message;
-  return false;
+// They stay on while the others rest: their calls are rare and slow, and nearly every process maps their files.
+void AccountRecorder::keep_housekeeping() {
+  const bool heard_of_libraries = housekeeping_.on();
+  housekeeping_.keep(true);
+  if (!housekeeping_.on() || heard_of_libraries) return;
+  layouts_.forget();
+  layouts_.catch_up();
+}
+
+bool AccountRecorder::keep_cuda(bool allowed, Seconds now) {
+  const Layout& layout = layouts_.at(probes_->code_changes());
+  plan_new_modules();
+  return cuda_.keep(allowed, layout, now);
 }
 
 void AccountRecorder::take_stock(Seconds now) {
@@ -211,16 +209,16 @@ void AccountRecorder::take_stock(Seconds now) {
   }();
   const bool cuda_allowed = cuda_duty_.allows(now, cost - pool_cost, cuda_terms(allowance));
   const bool pools_allowed = pool_duty_.allows(now, cost, pool_terms(allowance));
-  placing_problem_.clear();
-  const bool missed_calls = switch_probes(cuda_, cuda_allowed) || counters_.lost_frees != before.lost_frees ||
-                            ledger_.size() > kMostCudaBlocks;
-  switch_probes(pools_, pools_allowed);
-  const bool heard_of_libraries = housekeeping_.on();
-  switch_probes(housekeeping_, cuda_allowed || pools_allowed);
-  if (housekeeping_.on() && !heard_of_libraries) {
-    layouts_.forget();
-    layouts_.catch_up();
+  const Seconds switch_cost = 2 * costs.hit * std::exchange(switches_, 0);
+  if (!switch_duty_.allows(now, switch_cost, switch_terms(allowance)) && switch_cost > Seconds::zero() &&
+      cuda_.follows_switches()) {
+    cuda_.give_up_switches();
+    ledger_.stop_following_contexts();
   }
+  const bool missed_calls =
+      keep_cuda(cuda_allowed, now) || counters_.lost_frees != before.lost_frees || ledger_.size() > kMostCudaBlocks;
+  pools_.keep(pools_allowed);
+  keep_housekeeping();
   if (!pools_allowed && !pools_.empty()) pools_busy_until_ = now + kProblemStands;
   // Probes are placed by pid, which may have become another process's meanwhile.
   if (!program_.target.image_alive()) return;
@@ -234,7 +232,9 @@ void AccountRecorder::take_stock(Seconds now) {
     histories_.clear();
   }
   if (forks_.children_need_clearing(counters_.forks, now)) {
-    for (StandingProbes* probes : {&cuda_, &pools_, &housekeeping_}) probes->clear_children();
+    cuda_.clear_children();
+    pools_.clear_children();
+    housekeeping_.clear_children();
   }
   publish(now, cost);
 }
@@ -254,6 +254,7 @@ void AccountRecorder::publish(Seconds now, Seconds cost) {
         .epoch = epoch_,
         .used = balance.live,
         .reserved = std::ranges::fold_left(balance.pool_sizes | std::views::values, int64_t{0}, std::plus<int64_t>{}),
+        .slabs = balance.slabs,
         .fresh = true,
         .low = balance.low,
         .low_without_slabs = balance.low_without_slabs,
@@ -262,9 +263,10 @@ void AccountRecorder::publish(Seconds now, Seconds cost) {
   ledger_.start_interval();
 
   std::vector<std::string> problems = problems_;
-  if (!placing_problem_.empty()) problems.push_back(placing_problem_);
+  problems.append_range(cuda_.problems());
+  if (!pools_.problem().empty()) problems.push_back(pools_.problem());
   if (now < pools_busy_until_) problems.emplace_back("its pools are too busy for the budget, and are read in bursts");
-  if (!cuda_.on() && !cuda_.empty() && placing_problem_.empty()) {
+  if (cuda_.resting()) {
     problems.emplace_back("its CUDA calls are too frequent for the budget, and are not probed for now");
   } else if (now < ledger_reset_until_) {
     problems.emplace_back("some CUDA calls were missed, so what it held before counts as earlier memory");

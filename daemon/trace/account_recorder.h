@@ -7,6 +7,7 @@
 #include "daemon/accounts/duty.h"
 #include "daemon/accounts/reading.h"
 #include "daemon/accounts/stack_histories.h"
+#include "daemon/trace/cuda_probes.h"
 #include "daemon/trace/pool_gauges.h"
 #include "daemon/trace/recorder.h"
 #include "daemon/trace/standing_probes.h"
@@ -17,6 +18,7 @@ namespace leakd {
 struct Allowance {
   double share = 0;
   Seconds burst{};
+  Seconds cycle{};  // of a pool that is read in bursts
 };
 
 struct AccountReadings {
@@ -71,16 +73,18 @@ class AccountRecorder {
   bool is_from_pool(StackId stack) const;
   void plan_new_modules();
   void take_stock(Seconds now);
-  bool switch_probes(StandingProbes& probes, bool allowed);
+  void keep_housekeeping();
+  bool keep_cuda(bool allowed, Seconds now);
   void publish(Seconds now, Seconds cost);
 
   Program& program_;
   std::shared_future<ProbeCosts> costs_;
   std::unique_ptr<Probes> probes_;
   StandingProbes housekeeping_;
-  StandingProbes cuda_;
+  CudaProbes cuda_;
   StandingProbes pools_;
   Duty cuda_duty_;
+  Duty switch_duty_;
   Duty pool_duty_;
   ForkWatch forks_;
   uint32_t planned_modules_ = 0;
@@ -94,12 +98,12 @@ class AccountRecorder {
   uint32_t epoch_ = 0;
   bool has_driver_ = false;
   std::vector<std::string> problems_;
-  std::string placing_problem_;
   Seconds pools_busy_until_{};
   Seconds ledger_reset_until_{};
 
   probe_counters counters_{};
   Seconds sample_cost_{};
+  uint64_t switches_ = 0;  // of context, since the last stock was taken
   Seconds stock_time_;
   Seconds history_time_{};
 

@@ -36,7 +36,7 @@ std::optional<BfcStats> read_bfc_stats(const Target& target, uint64_t address) {
   const auto optional_at = [&](size_t index) {
     return static_cast<uint8_t>((*words)[index + 1]) == 1 ? (*words)[index] : 0;
   };
-  BfcStats stats{.used = (*words)[0], .limit = optional_at(3)};
+  BfcStats stats{.used = (*words)[0], .peak = (*words)[1], .limit = optional_at(3)};
   if (stats.used < 0 || stats.limit < stats.used) return std::nullopt;  // the allocator is gone
   // The pool's size and its peak, after seven other fields, or in later versions eight.
   for (const size_t index : {10, 11}) {

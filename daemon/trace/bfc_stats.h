@@ -11,6 +11,7 @@ namespace leakd {
 // what is older than the probes.
 struct BfcStats {
   int64_t used = 0;
+  int64_t peak = 0;
   int64_t reserved = 0;  // these two are zero where this version has none
   int64_t limit = 0;
 };

@@ -227,6 +227,11 @@ std::span<const AllocatorRow> cuda_rows() {
   return rows;
 }
 
+bool switches_context(uint32_t row) {
+  return std::ranges::contains(std::array{Kind::kSetContext, Kind::kPushContext, Kind::kPopContext},
+                               kEntries.at(row).kind);
+}
+
 std::optional<CudaCall> decode(const cuda_event& event) {
   const CudaEntry& entry = kEntries.at(event.row);
   const auto argument = [&](uint8_t number) { return number == 0 ? 0 : event.arguments[number - 1]; };

@@ -52,6 +52,7 @@ void PoolGauges::read_bfc(uint64_t allocator, AccountReading& reading) const {
   reading.used = reading.low = reading.high = stats->used;
   reading.reserved = stats->reserved;
   reading.limit = stats->limit;
+  reading.peak = std::max(reading.peak, stats->peak);  // the job can reset the allocator's own
 }
 
 std::map<AccountKey, AccountReading> PoolGauges::read(const CudaLedger& ledger, bool probes_on) {
@@ -75,11 +76,16 @@ std::map<AccountKey, AccountReading> PoolGauges::read(const CudaLedger& ledger, 
       // MXNet's sum lacks what is older than the probes, and after a gap it is off by whatever happened then.
       pool.lowest = std::min(pool.lowest, low);
       if (kind_of(gauge.pool) == POOL_MXNET && probes_on && !was_on) ++reading.epoch;
-      reading.fresh = probes_on && was_on;
+      reading.fresh = was_on;
       reading.used = used - pool.lowest;
       reading.low = (is_new ? used : low) - pool.lowest;
       reading.high = high - pool.lowest;
-      reading.reserved = static_cast<int64_t>(gauge.reserved);
+      // What it took while nobody looked may have been for a peak.
+      const auto reserved = static_cast<int64_t>(gauge.reserved);
+      if (pool.missed_calls) reading.peak += std::max<int64_t>(reserved - reading.reserved, 0);
+      pool.missed_calls = !was_on;
+      reading.peak = std::max(reading.peak, reading.high);
+      reading.reserved = reserved;
     }
     reading.low_without_slabs = reading.low;
     readings[{AccountKind::kPool, static_cast<int64_t>(gauge.pool)}] = reading;

@@ -27,6 +27,7 @@ class PoolGauges {
     AccountReading reading;
     int64_t lowest = 0;
     bool probes_on = true;
+    bool missed_calls = false;
   };
 
   Pool meet(const pool_gauge& gauge, const CudaLedger& ledger) const;

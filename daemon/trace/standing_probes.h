@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "daemon/trace/probes.h"
@@ -12,23 +14,29 @@ class StandingProbes {
  public:
   explicit StandingProbes(const Probes& probes) : probes_(probes) {}
 
-  // They go in at the next keep_on().
+  // They go in at the next keep().
   ProbePlan& pending() { return pending_; }
   bool empty() const { return pending_.empty() && placed_.empty(); }
   bool on() const { return !holders_.empty(); }
 
-  // False if they may have come off since they went in.
-  bool renew() {
-    return std::ranges::all_of(holders_, [](const auto& holder) { return holder->renew(LinkHolder::kLongestLease); });
-  }
+  // Why they could not go in at the last try.
+  const std::string& problem() const { return problem_; }
 
-  Result<> keep_on() {
-    if (pending_.empty()) return {};
+  // Call it within each lease. Says whether they have just come off.
+  bool keep(bool allowed) {
+    const auto renew = [](const auto& holder) { return holder->renew(LinkHolder::kLongestLease); };
+    if (on() && (!allowed || !std::ranges::all_of(holders_, renew))) {
+      take_off();
+      return true;
+    }
+    if (!allowed || pending_.empty()) return false;
     auto holder = probes_.place(pending_);
-    if (!holder) return std::unexpected(holder.error());
-    holders_.push_back(std::move(*holder));
-    placed_.merge(pending_);
-    return {};
+    problem_ = holder ? "" : holder.error().message;
+    if (holder) {
+      holders_.push_back(std::move(*holder));
+      placed_.merge(pending_);
+    }
+    return false;
   }
 
   void take_off() {
@@ -44,6 +52,7 @@ class StandingProbes {
   const Probes& probes_;
   ProbePlan pending_;
   ProbePlan placed_;
+  std::string problem_;
   std::vector<std::unique_ptr<LinkHolder>> holders_;
 };
 

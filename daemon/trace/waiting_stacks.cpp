@@ -27,6 +27,10 @@ void WaitingStacks::add_python(const python_event& event) { python_by_thread_[ev
 
 StackId WaitingStacks::add(const sample_event& sample) {
   Copy copy{.sample = store(&sample, sizeof sample + sample.stack_bytes)};
+  for (const auto [place, address] : sample.hidden_returns) {
+    if (place < sample.sp || place - sample.sp + sizeof address > sample.stack_bytes) continue;
+    std::memcpy(&buffer_[copy.sample + sizeof sample + (place - sample.sp)], &address, sizeof address);
+  }
   if (const auto python = python_by_thread_.find(sample.header.thread); python != python_by_thread_.end()) {
     copy.python = store(&python->second, sizeof(python_stack));
     python_by_thread_.erase(python);

@@ -28,6 +28,7 @@ gpu_double(nvml libnvidia-ml.so.1 nvml_double.c)
 gpu_double(old_nvml libnvidia-ml-old.so.1 nvml_double.c)
 gpu_double(c10 libc10.so c10_double.c)
 
+target_compile_options(cudart_double PRIVATE -fno-optimize-sibling-calls) # the real one calls the driver, and returns
 target_compile_definitions(old_nvml_double PRIVATE OLD_DRIVER)
 target_link_libraries(cupti_double PRIVATE cuda_double)
 target_link_libraries(c10_double PRIVATE cuda_double)

@@ -8,7 +8,7 @@ import pytest
 from checks import assert_blames_marked_line, assert_stays_unblamed, place
 from harness import gpu
 from harness.gpu import MIB, fields
-from harness.processes import children, has_ended, is_probed, wait_for
+from harness.processes import children, code_mapping, has_ended, is_probed, wait_for
 from harness.workloads import SOURCES, python_with
 
 
@@ -40,6 +40,10 @@ def accounts(report, memory):
 
 def used(daemon, job, memory):
     return {device: int(each["used_bytes"]) for device, each in accounts(daemon.report(job.pid), memory).items()}
+
+
+def pool_verdicts(daemon, job):
+    return {each["verdict"] for each in accounts(daemon.report(job.pid), "POOL").values()}
 
 
 def wait_for_equal(get, expected):
@@ -157,6 +161,28 @@ def test_tells_a_leak_in_a_pool_from_caching_and_fragmentation(start_program, st
     assert daemon.report(jobs["caching"].pid)["findings"] == []
 
 
+def test_stops_following_contexts_that_are_switched_too_often(start_program, start_daemon):
+    daemon = start_daemon()
+    job = start_program("awkward_driver.c", "switches")
+    wait_until_probed(job)
+    job.send()
+    report = daemon.wait_for_verdict(job.pid, "LEAK")
+    assert place(report["findings"][0]["line"]) == gpu.marked("awkward_driver.c")
+    assert report["cost_seconds"] < 1
+
+
+def test_leaves_a_patched_driver_alone(start_program, start_daemon):
+    job = start_program("awkward_driver.c", "patches")
+    code = code_mapping(job.pid, "libcuda.so")
+    daemon = start_daemon()
+    wait_until_probed(job)
+    job.send()
+    report = daemon.wait_for_verdict(job.pid, "LEAK")  # through the runtime
+    assert place(report["findings"][0]["line"]) == gpu.marked("awkward_driver.c")
+    assert any("patched" in gap for gap in daemon.status()["not_covered"])
+    assert code_mapping(job.pid, "libcuda.so") == code
+
+
 def test_backs_off_from_a_pool_that_is_too_busy(start_program, start_daemon):
     daemon = start_daemon()
     job = start_program("pool_calls.c", 200_000, 600)
@@ -165,7 +191,7 @@ def test_backs_off_from_a_pool_that_is_too_busy(start_program, start_daemon):
     wait_for("the probes to come off", lambda: not is_probed(job.pid, "libc10.so"))
     wait_for("status to say so", lambda: any("bursts" in gap for gap in daemon.status()["not_covered"]))
     assert is_probed(job.pid, "libcuda.so")
-    assert accounts(daemon.report(job.pid), "POOL")
+    wait_for("the bursts to give a verdict", lambda: pool_verdicts(daemon, job) == {"VERDICT_STEADY"}, interval=1)
 
 
 def test_standing_probes_come_off_while_the_daemon_is_stopped(start_program, start_daemon):

@@ -43,7 +43,7 @@ TEST(Accounts, APoolThatFollowsItsPeaksIsOnlyCaching) {
   const auto pool = [](bool peaks_rise) {
     return after_two_minutes(AccountKind::kPool, [=](int64_t second, Account::Surroundings&) {
       AccountReading reading = level_at(100 * kMebibyte, (200 + second) * kMebibyte);
-      if (peaks_rise) reading.high = reading.reserved - kMebibyte;
+      reading.peak = peaks_rise ? reading.reserved - kMebibyte : reading.used;
       return reading;
     });
   };
@@ -57,6 +57,33 @@ TEST(Accounts, ALeakInAPoolHasItsCacheToFillFirst) {
     return level_at((second + 1) * kMebibyte, 620 * kMebibyte);
   });
   EXPECT_NEAR(account.time_left().value_or({}).left.count(), 1000, 50);
+}
+
+TEST(Accounts, SlabsThatNoPoolAnswersForCountAsGrowth) {
+  const auto verdict = [](bool pool_grows) {
+    return after_two_minutes(AccountKind::kGpu,
+                             [=](int64_t second, Account::Surroundings& around) {
+                               AccountReading reading = level_at((100 + second) * kMebibyte);
+                               reading.slabs = reading.used;
+                               reading.low_without_slabs = 0;
+                               around.pooled = pool_grows ? reading.slabs : 100 * kMebibyte;
+                               return reading;
+                             })
+        .conclude()
+        .verdict;
+  };
+  EXPECT_EQ(verdict(true), Verdict::kSteady);
+  EXPECT_EQ(verdict(false), Verdict::kGrowing);
+}
+
+TEST(Accounts, NvmlsTrendOutlastsGapsInTheProbes) {
+  const Account account = after_two_minutes(AccountKind::kGpu, [](int64_t second, Account::Surroundings& around) {
+    around.share = {.time = Seconds(second), .used = (300 + second) * kMebibyte};
+    AccountReading reading = level_at(0);
+    reading.epoch = static_cast<uint32_t>(second / 10);
+    return reading;
+  });
+  EXPECT_EQ(account.conclude().verdict, Verdict::kGrowing);
 }
 
 TEST(Accounts, ALeakOutlastsTheTeardownOfItsJob) {
