@@ -48,7 +48,7 @@ static __always_inline __u64 saved_argument(const struct cuda_event* event, __u6
 static __always_inline void read_cuda_results(struct cuda_event* event, struct probe_spec spec) {
   if (spec.result_argument) event->result = read_word(saved_argument(event, spec.result_argument));
   const __u64 detail = saved_argument(event, spec.pointer_argument);
-  for (__u32 word = 0; word < 4; ++word) event->detail[word] = detail ? read_word(detail + 8 * word) : 0;
+  for (__u64 word = 0; word < 4; ++word) event->detail[word] = detail ? read_word(detail + 8 * word) : 0;
 }
 
 static __always_inline void emit_cuda_event(struct probe_counters* tally, struct cuda_event* event) {

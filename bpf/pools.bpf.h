@@ -18,16 +18,17 @@ static __always_inline struct pool_call read_pool_call(const struct pt_regs* reg
     const __u64 device = argument(regs, 5);
     const __u8 type = device, index = device >> 8;
     return (struct pool_call){pool_key(POOL_TORCH, type == 1 ? index : HOST_POOL), argument(regs, 1),
-                              argument(regs, 2)};
+                              (__s64)argument(regs, 2)};
   }
   if (hook == HOOK_BFC || hook == HOOK_BFC_LIBCXX) {
     // Of "MemoryAllocation" or "MemoryDeallocation". The two C++ libraries order a string_view's halves differently.
     const __u64 length = argument(regs, hook == HOOK_BFC ? 2 : 3);
-    const __s64 bytes = argument(regs, 6);
+    const __s64 bytes = (__s64)argument(regs, 6);
     return (struct pool_call){pool_key(POOL_BFC, argument(regs, 1)), argument(regs, 4), length == 16 ? bytes : -bytes};
   }
   struct {
-    __u64 address, bytes;
+    __u64 address;
+    __s64 bytes;
     __u32 type, index;
   } handle;
   bpf_probe_read_user(&handle, sizeof handle, (const void*)argument(regs, 2));
@@ -49,7 +50,7 @@ static __always_inline void gauge_pool_call(const struct pt_regs* regs, __u16 ho
   struct pool_gauge* gauge = gauge_of(call.pool);
   if (!gauge) return;
   if (hook == HOOK_TORCH) {
-    gauge->used = argument(regs, 3);
+    gauge->used = (__s64)argument(regs, 3);
     gauge->reserved = argument(regs, 4);
   } else {
     COUNT(gauge->used, call.bytes);

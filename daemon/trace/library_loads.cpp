@@ -62,6 +62,7 @@ void LibraryLoads::run(const std::stop_token& stop) const {
   const Fd alarm(eventfd(0, EFD_CLOEXEC));
   const std::stop_callback on_stop(stop, [&] { eventfd_write(alarm.get(), 1); });
   std::vector<pollfd> waits;
+  waits.reserve(rings_.size() + 1);
   for (const Ring& ring : rings_) waits.push_back({.fd = ring.event.get(), .events = POLLIN});
   waits.push_back({.fd = alarm.get(), .events = POLLIN});
   while (!stop.stop_requested()) {
