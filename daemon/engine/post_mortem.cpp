@@ -17,6 +17,7 @@ constexpr double kSpikeShare = 0.2;
 constexpr double kFlatShare = 0.02;
 
 constexpr Seconds kStartUp{120};
+constexpr Seconds kTooSoonForLeak{10};
 
 Seconds age_at_death(const v1::Series::Point& point, const v1::Ending& ending) {
   using google::protobuf::util::TimeUtil;
@@ -69,10 +70,10 @@ std::pair<v1::Ending::Cause, std::string> cause_of(const v1::Ending& ending, con
                         format_size(limit))};
   }
   if (life < kStartUp) {
-    return {
-        v1::Ending::CAUSE_LIMIT_TOO_LOW,
-        std::format("reached {} within {} of its start, without ever levelling off. A very fast leak looks the same",
-                    format_size(last), format_duration(life))};
+    const std::string rise = std::format("reached {} within {} of its start", format_size(last), format_duration(life));
+    if (life < kTooSoonForLeak) return {v1::Ending::CAUSE_LIMIT_TOO_LOW, rise};
+    return {v1::Ending::CAUSE_UNSPECIFIED,
+            rise + ", without ever levelling off. Either it needs more to start, or it leaks very fast"};
   }
   if (!earlier) return {v1::Ending::CAUSE_UNSPECIFIED, "was watched too briefly to tell why"};
   return {v1::Ending::CAUSE_LEAK, std::format("rose from {} to {} in its last {}", format_size(*earlier),

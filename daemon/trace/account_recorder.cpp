@@ -21,7 +21,9 @@ constexpr size_t kMostThreadsRemembered = 1 << 14;
 Duty::Terms cuda_terms(Allowance allowance) { return {allowance.share, allowance.burst, Seconds(60)}; }
 Duty::Terms switch_terms(Allowance allowance) { return {allowance.share / 4, allowance.burst / 10}; }
 Duty::Terms pool_terms(Allowance allowance) {
-  return {allowance.share, allowance.share * allowance.cycle, allowance.cycle};
+  // Hits that are far apart find the caches cold, and cost up to twice what was calibrated.
+  const double share = allowance.share / 2;
+  return {share, share * allowance.cycle, allowance.cycle};
 }
 
 void merge_into(AccountReading& earlier, AccountReading later) {

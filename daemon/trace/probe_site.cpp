@@ -24,10 +24,9 @@ bool disturbs(const Instruction& instruction, const probe_spec& spec) {
   constexpr std::array kAll{ZYDIS_REGISTER_RSP, ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
                             ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
   const bool reads_all = spec.role == ROLE_POOL || spec.role == ROLE_CUDA || spec.role == ROLE_MARK;
-  const auto needed =
-      reads_all ? kAll
-                : decltype(kAll){ZYDIS_REGISTER_RSP, kAll.at(spec.size_argument), kAll.at(spec.count_argument),
-                                 kAll.at(spec.pointer_argument), kAll.at(spec.result_argument)};
+  const std::array named{ZYDIS_REGISTER_RSP, kAll.at(spec.size_argument), kAll.at(spec.count_argument),
+                         kAll.at(spec.pointer_argument), kAll.at(spec.result_argument)};
+  const auto needed = reads_all ? std::span<const ZydisRegister>(kAll) : named;
   return std::ranges::any_of(std::span(instruction.operands).first(instruction.decoded.operand_count),
                              [&](const ZydisDecodedOperand& operand) {
                                if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER) return false;

@@ -12,7 +12,7 @@ from harness.daemon import Daemon
 from harness.processes import Process, is_probed, wait_for
 from harness.workloads import python_with
 
-LOAD_DRIVER_ON_CUE = "import ctypes, torch; input('ready\\n'); ctypes.CDLL('libcuda.so.1'); input()"
+LOAD_DRIVER_ON_CUE = "import ctypes, sys, torch; input('ready\\n'); ctypes.CDLL(sys.argv[1]); input()"
 
 
 def time_round(job: Process, watched: bool) -> tuple[float, float]:
@@ -25,15 +25,15 @@ def time_round(job: Process, watched: bool) -> tuple[float, float]:
     return figure(line, "seconds"), figure(line, "calls") * figure(line, "mean_ns") / 1e9
 
 
-def print_cost_of_pool_calls(setup: Setup, environment: dict[str, str], rate: int, seconds: int, rounds: int) -> None:
-    with Process([doubles.program(setup.workloads, "pool_calls.c"), rate, seconds], env=environment) as job:
+def print_cost_of_pool_calls(setup: Setup, environment: dict[str, str], rate: int) -> None:
+    """One long round each way, as the probes may be on in bursts."""
+    command = [doubles.program(setup.workloads, "pool_calls.c"), rate, 1 if setup.quick else 60]
+    with Process(command, env=environment) as job:
         job.expect("ready")
-        pairs = [(time_round(job, False), time_round(job, True)) for _ in range(rounds)]
-    whole = [watched[0] / alone[0] - 1 for alone, watched in pairs]
-    inside = statistics.median((watched[1] - alone[1]) / alone[0] for alone, watched in pairs)
+        (alone, inside_alone), (watched, inside_watched) = time_round(job, False), time_round(job, True)
     print(
-        f"  {rate:>7,} calls a second: {inside:.2%} more inside the calls;"
-        f" the whole job {statistics.median(whole):+.2%} ({min(whole):+.2%} to {max(whole):+.2%})",
+        f"  {rate:>7,} calls a second: {(inside_watched - inside_alone) / alone:.2%} of the job's time goes to the"
+        f" probes; the whole job, with its noise, takes {watched / alone - 1:+.2%}",
         flush=True,
     )
 
@@ -59,8 +59,9 @@ def gpu(setup: Setup) -> None:
     with tempfile.TemporaryDirectory() as folder:
         environment = doubles.Machine(Path(folder)).environment()
         print("goal: 0.5% at 5,000 calls a second, and no more above that")
-        print_cost_of_pool_calls(setup, environment, 5_000, 1 if setup.quick else 5, setup.rounds)
-        # One long round, as the probes are then on in bursts.
-        print_cost_of_pool_calls(setup, environment, 50_000, 1 if setup.quick else 60, 1)
+        for rate in (5_000, 50_000):
+            print_cost_of_pool_calls(setup, environment, rate)
         print_time_to_probes(setup, environment, "a C program", [*doubles.plugin_command(setup.workloads), 1])
-        print_time_to_probes(setup, environment, "PyTorch", [python_with("torch"), "-c", LOAD_DRIVER_ON_CUE])
+        # Off the library path, where importing PyTorch would find it.
+        command = [python_with("torch"), "-c", LOAD_DRIVER_ON_CUE, doubles.DOUBLES / "libcuda.so.1"]
+        print_time_to_probes(setup, {}, "PyTorch", command)

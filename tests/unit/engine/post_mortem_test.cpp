@@ -57,13 +57,13 @@ TEST(PostMortem, AJumpIsASpikeEvenInAJobThatLeaks) {
 TEST(PostMortem, TheLimitIsTooLowWhereNothingNewHappened) {
   const auto peaks = [](int second) { return second % 200 < 10 ? 95 : 40; };
   EXPECT_EQ(ending_of({1000, peaks}).cause(), v1::Ending::CAUSE_LIMIT_TOO_LOW);
-  const v1::Ending loading = ending_of({20, [](int second) { return second * 5; }});
-  EXPECT_EQ(loading.cause(), v1::Ending::CAUSE_LIMIT_TOO_LOW);
-  EXPECT_THAT(loading.evidence(), HasSubstr("of its start"));
   EXPECT_EQ(ending_of({1, peaks}).cause(), v1::Ending::CAUSE_LIMIT_TOO_LOW);
 }
 
 TEST(PostMortem, NamesNoCauseWithoutEvidence) {
+  const v1::Ending loading_or_leaking = ending_of({20, [](int second) { return second * 5; }});
+  EXPECT_EQ(loading_or_leaking.cause(), v1::Ending::CAUSE_UNSPECIFIED);
+  EXPECT_THAT(loading_or_leaking.evidence(), HasSubstr("of its start"));
   const auto level = [](int) { return 30; };
   EXPECT_EQ(ending_of({.seconds = 1000, .percent_at = level, .percent_at_kill = 30}).cause(),
             v1::Ending::CAUSE_UNSPECIFIED);
