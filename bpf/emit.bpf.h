@@ -31,7 +31,10 @@ static __always_inline void emit_code_change(void) {
   bpf_ringbuf_output(&ring, &event, sizeof event, BPF_RB_FORCE_WAKEUP);
 }
 
-static __always_inline int emit_python_stack(struct task_struct* task, __u64 sp) {
+// A global function is verified once, by itself. Inlined, its loop is too much for the verifiers of older kernels.
+[[gnu::noinline]] int emit_python_stack(__u64 sp) {
+  if (!settings.python_frames) return 1;
+  struct task_struct* task = bpf_get_current_task_btf();
   struct python_event* event = bpf_ringbuf_reserve(&ring, sizeof *event, 0);
   if (!event) return 0;
   event->header = header_of(EVENT_PYTHON_STACK);
@@ -78,7 +81,7 @@ static __always_inline int emit_sample(const struct pt_regs* regs, const struct 
                                        __u64 footprint, __u32 size_class, enum moment moment) {
   struct task_struct* task = bpf_get_current_task_btf();
   const __u64 sp = moment == AT_ENTRY ? regs->sp + sizeof(__u64) : regs->sp;
-  if (settings.python_frames && !emit_python_stack(task, sp)) return 0;
+  if (settings.python_frames && !emit_python_stack(sp)) return 0;
 
   const __u64 bytes = stack_top(task, sp) - sp;
   struct sample_event* event = bytes <= 2048    ? reserve_with_stack(sp, bytes, 2048)

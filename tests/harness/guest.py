@@ -1,0 +1,71 @@
+"""Runs a command under another kernel, in QEMU's software emulation. The guest sees this machine's files, read-only."""
+
+import lzma
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import BUILD, ROOT
+
+# In the order of their dependencies. A kernel that has one built in has no file for it.
+MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache"]
+MODULES += ["9pnet", "9pnet_virtio", "9p"]
+
+INIT = """#!/busybox sh
+for module in /*.ko; do /busybox insmod $module; done
+/busybox mkdir /host
+/busybox mount -t 9p -o trans=virtio,version=9p2000.L,cache=loose,msize=512000,ro host /host
+for mount in proc:proc sysfs:sys devtmpfs:dev tmpfs:run tmpfs:var/tmp cgroup2:sys/fs/cgroup; do
+  /busybox mount -t ${{mount%:*}} none /host/${{mount#*:}}
+done
+exec /busybox switch_root /host /bin/sh -c {script}
+"""
+
+
+def pack_initramfs(kernel: Path, script: str, folder: Path) -> Path:
+    root = folder / "initramfs"
+    root.mkdir()
+    shutil.copy("/bin/busybox", root)
+    for place, name in enumerate(MODULES):
+        for module in kernel.glob(f"**/{name}.ko*"):
+            packed = module.read_bytes()
+            (root / f"{place:02}.ko").write_bytes(lzma.decompress(packed) if module.suffix == ".xz" else packed)
+    (root / "init").write_text(INIT.format(script=shlex.quote(script)))
+    (root / "init").chmod(0o755)
+    archive = folder / "initramfs.cpio"
+    with archive.open("wb") as output:
+        names = "\n".join(os.listdir(root)).encode()
+        subprocess.run(["busybox", "cpio", "-o", "-H", "newc"], input=names, cwd=root, stdout=output, check=True)
+    return archive
+
+
+def run_in_guest(version: str, command: list[object], folder: Path, timeout: float = 1200) -> str:
+    """The guest's console. Its last words are "exit code N"."""
+    kernel = BUILD / "kernels" / version
+    images = list(kernel.glob("boot/vmlinuz-*"))
+    if not images:
+        raise FileNotFoundError(f"there is no kernel in {kernel}: `tools/test --full` unpacks it")
+    words = ["env", f"PATH={os.environ['PATH']}", "TMPDIR=/var/tmp", "PYTHONDONTWRITEBYTECODE=1", *map(str, command)]
+    script = (
+        f"cd {shlex.quote(str(ROOT))}; {shlex.join(words)}; echo exit code $?; echo o >/proc/sysrq-trigger; sleep 9"
+    )
+    qemu = [
+        "qemu-system-x86_64",
+        "-accel",
+        "tcg",
+        "-cpu",
+        "max",
+        "-m",
+        "2G",
+        "-nographic",
+        "-no-reboot",
+        "-nic",
+        "none",
+    ]
+    qemu += ["-kernel", str(images[0]), "-initrd", str(pack_initramfs(kernel, script, folder))]
+    qemu += ["-append", "console=ttyS0 quiet panic=1 mitigations=off"]
+    qemu += ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
+    done = subprocess.run(qemu, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=True)
+    return done.stdout.decode(errors="replace")
