@@ -27,10 +27,8 @@ def api(setup: Setup) -> None:
     subprocess.run([python_with("test"), "-B", "-m", "bench.api", "2" if setup.quick else "15"], check=True)
 
 
-PARTS = {
-    part.__name__: part
-    for part in (capture.capture, capture.python, watch.watch, watch.budget, gpu.gpu, api, ledger, trend)
-}
+USUAL_PARTS = [capture.capture, capture.python, watch.watch, watch.budget, gpu.gpu, api, ledger, trend]
+PARTS = {part.__name__: part for part in (*USUAL_PARTS, capture.memleak)}
 
 
 def machine() -> str:
@@ -45,11 +43,11 @@ def main() -> None:
         epilog="parts:\n" + "\n".join(f"  {name:<9}{part.__doc__}" for name, part in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("parts", nargs="*", metavar="PART", help="what to measure (default: all)")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="what to measure (default: all but memleak)")
     parser.add_argument("--quick", action="store_true", help="one short round: shows that it runs, and little more")
     parser.add_argument("--list", action="store_true", help="only name the parts that would run")
     arguments = parser.parse_args()
-    names = arguments.parts or list(PARTS)
+    names = arguments.parts or [part.__name__ for part in USUAL_PARTS]
     if unknown := set(names) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
     if arguments.list:

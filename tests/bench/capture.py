@@ -3,8 +3,8 @@
 import statistics
 import time
 
+from bench import peers
 from bench.measure import Setup, Tracer
-from bench.peers import floor, memleak
 from harness import LEAKCTL
 from harness.daemon import WITHOUT_DAEMON, Capture, Daemon
 from harness.processes import Process
@@ -27,15 +27,24 @@ def print_time_to_first_probe(setup: Setup, title: str, leakctl: list[object]) -
     print(f"  {title:<30}{statistics.median(times):>10.3f}{min(times):>10.3f}{max(times):>10.3f}", flush=True)
 
 
-def capture(setup: Setup) -> None:
-    """leakd beside BCC memleak and empty probes, and the time to the first probe"""
+def compare_with_peers(setup: Setup, daemon: Daemon, others: dict[str, Tracer]) -> None:
+    goals = {"floor": 1.25, "memleak": 0.1}
+    for job in (setup.malloc_pairs(), setup.train_step()):
+        added = setup.compare(job, {"leakd": capturing(daemon), **others})
+        for name in others:
+            print(f"  leakd adds {added['leakd'] / added[name]:.3f} times what {name} adds (goal: {goals[name]})")
+
+
+def memleak(setup: Setup) -> None:
+    """leakd beside BCC memleak and empty probes; only when named, and on a machine that may crash"""
     with Daemon("--watch-only") as daemon:
-        for job in (setup.malloc_pairs(), setup.train_step()):
-            added = setup.compare(job, {"floor": floor, "leakd": capturing(daemon), "memleak": memleak})
-            print(
-                f"  leakd adds {added['leakd'] / added['memleak']:.3f} of what memleak adds (goal: 0.1),"
-                f" and {added['leakd'] / added['floor']:.2f} times what the floor adds (goal: 1.25)"
-            )
+        compare_with_peers(setup, daemon, {"floor": peers.floor, "memleak": peers.memleak})
+
+
+def capture(setup: Setup) -> None:
+    """leakd beside empty probes, and the time to the first probe"""
+    with Daemon("--watch-only") as daemon:
+        compare_with_peers(setup, daemon, {"floor": peers.floor})
         print("\nfirst probe, s (goal: 0.5)")
         print_time_to_first_probe(setup, "running daemon", daemon.command())
     print_time_to_first_probe(setup, "private daemon", [*WITHOUT_DAEMON, LEAKCTL])
