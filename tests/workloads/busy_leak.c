@@ -2,33 +2,37 @@
 //
 // usage: busy_leak SECONDS
 //
-// A batch takes microseconds unless it is probed or has to wait, so slow batches show the loss far more exactly than
-// a comparison of two runs' throughput would.
+// A batch takes microseconds unless it is probed, so slow batches show the loss far more exactly than a comparison of
+// two runs' throughput would. Probes slow one batch after another. A lone slow batch is the machine's doing, and so is
+// time off the processor: neither counts.
 #include <stdio.h>
 #include <time.h>
 #include "work.h"
 
 enum { kPairs = 2048, kBlock = 10000, kBlocksPerSecond = 100, kSlow = 5 };
+static const double kLeastBatch = kPairs * 3e-9;  // a shorter one is the clock's mistake
 
-static double now(void) {
+static double now(clockid_t clock) {
   struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
-  const double start = now(), seconds = atof(argv[1]);
-  double fastest = 1, lost = 0;
+  const double start = now(CLOCK_MONOTONIC), seconds = atof(argv[1]);
+  double fastest = 1, lost = 0, previous = 0;
   long leaked = 0;
-  for (double before = start, after; before - start < seconds; before = after) {
+  for (double age = 0; age < seconds; age = now(CLOCK_MONOTONIC) - start) {
+    const double before = now(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < kPairs; ++i) scratch(16 + i % 128);
-    for (; leaked < (before - start) * kBlocksPerSecond; ++leaked) {
+    const double taken = now(CLOCK_THREAD_CPUTIME_ID) - before;
+    if (taken > kLeastBatch && taken < fastest) fastest = taken;
+    if (taken > kSlow * fastest && previous > kSlow * fastest) lost += taken - fastest;
+    previous = taken;
+    for (; leaked < age * kBlocksPerSecond; ++leaked) {
       fill(malloc(kBlock), kBlock);  // LEAK
     }
-    after = now();
-    if (after - before < fastest) fastest = after - before;
-    if (after - before > kSlow * fastest) lost += after - before - fastest;
   }
   printf("lost_seconds=%.3f\n", lost);
 }
