@@ -4,7 +4,7 @@ import statistics
 import time
 
 from bench import peers
-from bench.measure import Setup, Tracer
+from bench.measure import Setup, Tracer, untraced
 from harness import LEAKCTL
 from harness.daemon import WITHOUT_DAEMON, Capture, Daemon
 from harness.processes import Process
@@ -50,8 +50,24 @@ def capture(setup: Setup) -> None:
     print_time_to_first_probe(setup, "private daemon", [*WITHOUT_DAEMON, LEAKCTL])
 
 
+def hits_per_second(daemon: Daemon, pid: int) -> float:
+    """A job hits its probes equally often in each step, so this is its speed."""
+    (*_, record) = daemon.capture(pid, "--duration", "2s")["captures"]
+    return float(record["probe_hits"]) / float(record["duration_seconds"])
+
+
 def python(setup: Setup) -> None:
     """a capture with and without Python frames"""
+    timed = setup.train_step()
+    alone = timed.time(untraced)
     with Daemon("--watch-only", "--no-python-frames") as native, Daemon("--watch-only") as merged:
-        added = setup.compare(setup.train_step(), {"native frames": capturing(native), "all frames": capturing(merged)})
-    print(f"  Python frames add {added['all frames'] / added['native frames'] - 1:+.1%} to the cost (goal: 10%)")
+        probed = timed.time(capturing(native))
+        # Many short turns on one process, as the difference is far smaller than that between two runs.
+        with Process([*timed.command[:-1], 3600]) as job:
+            job.expect("ready")
+            job.send()
+            turns = range(4 * setup.rounds)
+            slowdowns = [hits_per_second(native, job.pid) / hits_per_second(merged, job.pid) - 1 for _ in turns]
+    added = [slowdown * probed / (probed - alone) for slowdown in slowdowns]
+    error = statistics.stdev(added) / len(added) ** 0.5
+    print(f"  Python frames add {statistics.mean(added):+.1%} to the cost, give or take {error:.1%} (goal: 10%)")
