@@ -242,13 +242,18 @@ def test_finds_a_leak_inside_tensorflows_pool(start, workloads, start_daemon):
     job = start(*workloads.command("reload_model.py", python_with("tensorflow")))
     first = int(job.stdout.next())
     began = time.monotonic()
-    report = daemon.wait_for_verdict(job.pid, "LEAK")
+
+    # The models' Python objects leak too. On a slow machine, where the pool stays full for long, they are found first.
+    def pool_leaks():
+        report = daemon.report(job.pid)
+        return report if (report["verdict"], report["memory"]) == ("VERDICT_LEAK", "MEMORY_POOL") else None
+
+    report = wait_for("the pool's verdict", pool_leaks, timeout=300, interval=1)
     seconds = time.monotonic() - began
     job.kill()
     last = int(job.stdout.rest()[-1])
 
     assert_blames_marked_line(report, "reload_model.py")
-    assert report["memory"] == "MEMORY_POOL"
     assert report["findings"][0]["bytes_per_second"] == pytest.approx((last - first) / seconds, rel=0.1)
     (pool,) = (each for each in report["accounts"] if each["verdict"] == "VERDICT_LEAK")
     assert (pool["allocator"], pool["device"]) == ("TensorFlow", "host")
