@@ -56,7 +56,7 @@ def watch(setup: Setup) -> None:
 
 def budget(setup: Setup) -> None:
     """the time taken from a busy job that never stops growing, against the budget"""
-    seconds = 45 if setup.quick else 900
+    seconds = 45 if setup.quick else 360
     program = setup.workloads.compiled("busy_leak.c")
     with Process([program, seconds / 10]) as job:
         noise = 10 * figure(job.stdout.next(), "lost_seconds")

@@ -9,8 +9,8 @@
 #include <time.h>
 #include "work.h"
 
-enum { kPairs = 2048, kBlock = 10000, kBlocksPerSecond = 100, kSlow = 5 };
-static const double kLeastBatch = kPairs * 3e-9;  // a shorter one is the clock's mistake
+enum { kPairs = 2048, kBlock = 10000, kBlocksPerSecond = 100 };
+static const double kSlow = kPairs * 200e-9;  // far above a busy processor's time, and far below a trap's
 
 static double now(clockid_t clock) {
   struct timespec time;
@@ -21,14 +21,13 @@ static double now(clockid_t clock) {
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const double start = now(CLOCK_MONOTONIC), seconds = atof(argv[1]);
-  double fastest = 1, lost = 0, previous = 0;
+  double lost = 0, previous = 0;
   long leaked = 0;
   for (double age = 0; age < seconds; age = now(CLOCK_MONOTONIC) - start) {
     const double before = now(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < kPairs; ++i) scratch(16 + i % 128);
     const double taken = now(CLOCK_THREAD_CPUTIME_ID) - before;
-    if (taken > kLeastBatch && taken < fastest) fastest = taken;
-    if (taken > kSlow * fastest && previous > kSlow * fastest) lost += taken - fastest;
+    if (taken > kSlow && previous > kSlow) lost += taken;
     previous = taken;
     for (; leaked < age * kBlocksPerSecond; ++leaked) {
       fill(malloc(kBlock), kBlock);  // LEAK
