@@ -98,6 +98,7 @@ void AccountDesk::start_monitor(ProcessState& process, Followed& followed) {
       return {};
     });
   });
+  followed.owners = process.owners;
   process.accounts.monitored = started.has_value();
   if (!started) process.accounts.problems = {started.error().message};
 }
@@ -166,8 +167,10 @@ void AccountDesk::attend(ProcessState& process, Followed& followed, Seconds now)
     if (!followed.monitor) update_accounts(process, followed, {.problems = accounts.problems}, now);
     return;
   }
-  if (!may_probe(process)) followed.monitor->stop();
+  const bool disowned = followed.owners != process.owners;
+  if (disowned || !may_probe(process)) followed.monitor->stop();
   auto news = followed.monitor->exchange(allowance_of(process, now), questions_about(accounts, now));
+  if (disowned) news = {.done = news.done};
   if (news.out_of_memory) accounts.out_of_memory = std::move(news.out_of_memory);
   for (auto& [key, lines] : news.lines) {
     if (Account* account = accounts.find(key)) account->case_file.add_result(std::move(lines), true);

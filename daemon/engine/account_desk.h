@@ -31,6 +31,7 @@ class AccountDesk {
  private:
   struct Followed {
     std::unique_ptr<AccountMonitor> monitor;
+    uint32_t owners = 0;  // of the process, when the monitor started
     DeviceClues clues;
   };
 

@@ -48,8 +48,9 @@ Inquiry inquiry_into(ProcessState& process, Account* pool) {
   return pool != nullptr ? Inquiry{pool->case_file, pool->own_trend()} : Inquiry{process.case_file, process.trend()};
 }
 
-// Nothing if the capture's pool is gone.
+// Nothing if the capture's pool is gone, or its owner.
 std::optional<Inquiry> inquiry_of_capture(ProcessState& process) {
+  if (process.captures->disowned) return std::nullopt;
   if (!process.captures->pool) return inquiry_into(process, nullptr);
   Account* pool = process.accounts.find(*process.captures->pool);
   return pool != nullptr ? std::optional(inquiry_into(process, pool)) : std::nullopt;
@@ -81,7 +82,7 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   if (!capture) return capture;
   if (!process.captures) process.captures = std::make_unique<CaptureLog>();
   process.captures->running = *capture;
-  process.captures->speculative = false;
+  process.captures->speculative = process.captures->disowned = false;
   process.captures->pool.reset();
   process.captures->running_cost = {};
   registry_.activate(process.id);
@@ -131,6 +132,7 @@ void Dispatcher::finish(ProcessState& process, const Capture::State& state, Seco
 void Dispatcher::stop_if_needless(ProcessState& process, Seconds now) const {
   Capture& capture = *process.captures->running;
   if (!process.covered) capture.stop("the process was excluded");
+  if (process.captures->disowned) capture.stop("the process changed its user or gave up privileges");
   if (!capture.automatic()) return;
   if (watch_only()) capture.stop("leakd was set to watch only");
   const auto inquiry = inquiry_of_capture(process);

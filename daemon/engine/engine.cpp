@@ -87,7 +87,8 @@ void Engine::collect(ProcessState& process, Seconds now) {
   dispatcher_.collect(process, now);
   if (!capture) return;
   const Capture::State state = capture->wait({});
-  if (state.result && state.result->profile && !process.captures->pool) process.profile = state.result->profile;
+  if (state.result && state.result->profile && !process.captures->pool && !process.captures->disowned)
+    process.profile = state.result->profile;
   if (!process.capturing()) totals_.add(state.record, state.error.has_value());
 }
 

@@ -58,6 +58,9 @@ void Registry::identify(ProcessState& process, const Identity& identity, Seconds
     // Its stacks were another's secrets.
     process.case_file = {};
     process.profile.reset();
+    process.accounts = {.followed = process.accounts.followed, .uses_cuda = process.accounts.uses_cuda};
+    if (process.capturing()) process.captures->disowned = true;
+    ++process.owners;
   }
   process.identity = identity;
   process.covered = config_.covers(identity);

@@ -27,6 +27,7 @@ struct CaptureLog {
 
   std::shared_ptr<Capture> running;
   bool speculative = false;
+  bool disowned = false;              // it began under another owner, so what it finds is dropped
   std::optional<AccountKey> pool;     // that it records, in place of the heap
   std::deque<CaptureRecord> records;  // of those that have ended
   Seconds cost{};                     // of all of them, the running one too
@@ -40,6 +41,7 @@ struct ProcessState {
   Identity identity;
   bool covered = true;  // by the configuration, and not opted out
   bool ended = false;
+  uint32_t owners = 0;  // how many it has had; what was recorded under one is not for the next
   Usage usage;
   TrendTracker memory;
   // Reserved addresses grow in a way of their own, and can run out first. Followed only under such a limit.

@@ -4,12 +4,14 @@ import os
 import shutil
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 
+from harness import gpu
 from harness.api import grpc, refusal
-from harness.processes import children, libc_code, wait_for
+from harness.processes import children, is_probed, libc_code, wait_for
 from harness.workloads import marked_line
 
 ONE, OTHER, OPERATORS = 61001, 61002, 61003
@@ -170,3 +172,20 @@ def test_the_configured_group_sees_all_until_it_is_taken_away(start_as, start_da
     os.kill(daemon.process.pid, signal.SIGHUP)
     wait_for("the reload", lambda: not operator.GetStatus().sees_all)
     assert refusal(lambda: operator.GetReport(pid=job.pid))[0] == "NOT_FOUND"
+
+
+def test_a_new_owner_is_not_shown_the_stacks_of_the_last(start, workloads, start_daemon, connect, tmp_path):
+    daemon = start_daemon()
+    root, one = connect(daemon), connect(daemon, ONE)
+    job = start(gpu.program(workloads, "new_owner.c"), ONE, env=gpu.Machine(tmp_path).environment())
+    job.expect("ready")
+    wait_for("standing probes", lambda: is_probed(job.pid, "libc.so.6"))
+    job.send()
+    with daemon.start_capture(job.pid, "--duration", "1h") as capture:
+        wait_for("its stacks", lambda: (seen := root.GetReport(pid=job.pid)).findings and seen.out_of_memory.stack)
+        job.send()
+        assert "changed its user" in capture.report()["captures"][-1]["ending"]
+    for _ in range(3):
+        assert "new_owner.c" not in str(one.GetReport(pid=job.pid))
+        time.sleep(1)
+    assert refusal(lambda: one.GetProfile(subject={"pid": job.pid}))[0] == "FAILED_PRECONDITION"
