@@ -38,6 +38,9 @@ std::string status_text(const v1::Status& status, const Palette& palette) {
   for (const auto& gap : status.not_covered()) {
     text += std::format("{} {}\n", palette.doubtful("Not covered:"), printable(gap));
   }
+  for (const auto& limit : status.at_limits()) {
+    text += std::format("{} {}\n", palette.doubtful("At a limit:"), printable(limit));
+  }
   if (!status.history_problem().empty()) {
     text += std::format("{} {}\n", palette.doubtful("History is not saved:"), printable(status.history_problem()));
   }

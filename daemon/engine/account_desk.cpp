@@ -86,9 +86,15 @@ void AccountDesk::follow(ProcessState& process, bool uses_cuda) {
 void AccountDesk::start_monitor(ProcessState& process, Followed& followed) {
   const size_t monitors =
       std::ranges::count_if(followed_, [](const auto& entry) { return entry.second.monitor != nullptr; });
-  auto target = monitors < kMostMonitors
-                    ? Target::open(process.id.pid)
-                    : fail(Failure::kBusy, "leakd already probes its limit of {} processes", kMostMonitors);
+  auto target = [&] -> Result<Target> {
+    if (monitors >= kMostMonitors)
+      return fail(Failure::kBusy, "leakd already probes its limit of {} processes", kMostMonitors);
+    // They leave room for a capture.
+    OwnMemory& memory = registry_.own_memory();
+    if (!memory.has_room_for(2 * OwnMemory::kForCapture) || !memory.promise(OwnMemory::kForStandingProbes))
+      return fail(Failure::kBusy, "leakd is near its own memory cap, so it waits for probes");
+    return Target::open(process.id.pid);
+  }();
   // Only now is it certain which process was opened.
   if (registry_.find_living(process.id.pid, {}).value_or(nullptr) != &process) return;
   const auto started = std::move(target).and_then([&](Target opened) {

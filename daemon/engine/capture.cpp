@@ -155,7 +155,7 @@ Capture::Next Capture::explain_ending(Ending ending, CaptureResult& result) {
   }
   ending_ = "the process ended";
   result.incomplete = true;
-  result.notes.emplace_back("The process ended during the capture.");
+  result.notes.emplace_back("The process, or its main thread, ended during the capture.");
   return Next::kFinish;
 }
 

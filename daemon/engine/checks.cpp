@@ -1,5 +1,7 @@
 #include "daemon/engine/checks.h"
 
+#include <sys/utsname.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <ranges>
@@ -9,6 +11,7 @@
 #include "daemon/stacks/debug_files.h"
 #include "daemon/stacks/origin.h"
 #include "daemon/stacks/section_copy.h"
+#include "daemon/trace/profiler_race.h"
 #include "daemon/trace/program.h"
 #include "daemon/trace/uprobe_links.h"
 
@@ -83,6 +86,12 @@ void check_machine(Checks& checks, const v1::Status& status, const Config& confi
   add_check(checks, "history", status.history_problem().empty() ? kFine : kLimited,
             status.history_problem().empty() ? "being saved, up to " + format_size(config.history_bytes)
                                              : "not being saved: " + status.history_problem());
+  for (const std::string& limit : status.at_limits()) add_check(checks, "limits", kLimited, limit);
+  if (utsname kernel{}; uname(&kernel) == 0 && may_have_profiler_race(kernel.release, kernel.version)) {
+    add_check(checks, "kernel", kLimited,
+              "it may panic if a sampling profiler meets a probed thread that is exiting; where such a profiler runs, "
+              "update it to 6.1.131, 6.6.83, 6.12.19 or later, or set watch_only");
+  }
   if (!status.gpus().empty()) add_check(checks, "GPUs", kFine, std::format("{} seen by NVML", status.gpus_size()));
   for (const std::string& gap : status.not_covered()) add_check(checks, "GPUs", kLimited, gap);
 }

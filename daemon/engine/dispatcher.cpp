@@ -68,6 +68,9 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   }
   if (process.capturing()) return fail(Failure::kBusy, "process {} is being captured; wait for that to end", pid);
   if (running_ >= kMostCaptures) return fail(Failure::kBusy, "{} captures are running; wait for one to end", running_);
+  if (!registry_.own_memory().promise(OwnMemory::kForCapture)) {
+    return fail(Failure::kBusy, "leakd is near its own memory cap; wait for other captures to end, or raise the cap");
+  }
   auto target = Target::open(pid);
   if (!target) return std::unexpected(target.error());
   // Only now is it certain which process was opened.
@@ -133,6 +136,7 @@ void Dispatcher::stop_if_needless(ProcessState& process, Seconds now) const {
   Capture& capture = *process.captures->running;
   if (!process.covered) capture.stop("the process was excluded");
   if (process.captures->disowned) capture.stop("the process changed its user or gave up privileges");
+  if (!registry_.own_memory().has_room_for(0)) capture.stop("leakd was near its own memory cap");
   if (!capture.automatic()) return;
   if (watch_only()) capture.stop("leakd was set to watch only");
   const auto inquiry = inquiry_of_capture(process);

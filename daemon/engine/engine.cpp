@@ -113,6 +113,7 @@ v1::Status Engine::status_of_daemon(const Viewer& viewer) {
   status.set_hostname(printable(hostname.data()));
   status.set_sees_all(viewer.sees_all);
   status.set_history_problem(store_.problem());
+  for (const std::string& limit : registry_.limits_reached()) status.add_at_limits(limit);
   status.set_version(LEAKD_VERSION);
   status.set_uptime_seconds((monotonic_now() - started_).count());
   status.set_scope(scope_);

@@ -142,6 +142,8 @@ void Registry::observe(JobState& job, const JobSample& sample, Seconds now) {
 
 void Registry::poll(Seconds now) {
   const Poll changes = watcher_.poll(now);
+  unwatched_ = changes.unwatched;
+  own_memory_.observe(now, watcher_.own_headroom());
   for (const ProcessId id : changes.started) admit(id, now);
   for (const ProcessId id : changes.replaced) {
     ProcessState& process = admit(id, now);
@@ -161,6 +163,18 @@ void Registry::poll(Seconds now) {
     if (JobState* known = job(sample.job)) observe(*known, sample, now);
   }
   for (const ProcessSample& sample : changes.samples) observe(admit(sample.id, now), sample, now);
+}
+
+std::vector<std::string> Registry::limits_reached() const {
+  std::vector<std::string> reached;
+  if (unwatched_ > 0 && watcher_.process_count() >= Watcher::kMostProcesses) {
+    reached.push_back(std::format("leakd watches {} processes at most, and {} more wait for room; narrow its scope",
+                                  Watcher::kMostProcesses, unwatched_));
+  }
+  if (!own_memory_.has_room_for(OwnMemory::kForCapture)) {
+    reached.emplace_back("leakd is near its own memory cap, so it starts no capture; raise the cap");
+  }
+  return reached;
 }
 
 void Registry::reconfigure(Seconds now, Config config) {

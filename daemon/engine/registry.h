@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "daemon/config/config.h"
+#include "daemon/diagnose/own_memory.h"
 #include "daemon/engine/subjects.h"
 #include "daemon/watch/watcher.h"
 
@@ -54,6 +55,10 @@ class Registry {
   void settle(ProcessId id) { active_.erase(id); }
   void settle_job(const std::string& id) { active_jobs_.erase(id); }
 
+  OwnMemory& own_memory() { return own_memory_; }
+  // Those of leakd's own that it has reached, worded as errors are.
+  std::vector<std::string> limits_reached() const;
+
   const Config& config() const { return config_; }
   const Watcher& watcher() const { return watcher_; }
 
@@ -67,6 +72,8 @@ class Registry {
 
   Watcher watcher_;
   Config config_;
+  OwnMemory own_memory_;
+  size_t unwatched_ = 0;
   std::function<bool(ProcessState&)> on_end_ = [](ProcessState&) { return false; };
   absl::node_hash_map<ProcessId, ProcessState> processes_;
   absl::node_hash_map<std::string, JobState> jobs_;

@@ -110,9 +110,13 @@ std::vector<Limit> CgroupFs::limits(const std::string& path, uint64_t free_swap)
   }
   std::vector<Limit> limits;
   for (const std::string& level : chain) {
-    if (auto limit = v2_ ? v2_limit(level, swap_room) : v1_limit(level, swap_room)) limits.push_back(std::move(*limit));
+    if (auto found = limit(level, swap_room)) limits.push_back(std::move(*found));
   }
   return limits;
+}
+
+std::optional<Limit> CgroupFs::limit(const std::string& path, uint64_t swap_room) const {
+  return v2_ ? v2_limit(path, swap_room) : v1_limit(path, swap_room);
 }
 
 std::optional<Limit> CgroupFs::v1_limit(const std::string& path, uint64_t swap_room) const {

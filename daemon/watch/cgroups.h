@@ -41,6 +41,8 @@ class CgroupFs {
   // Counts each page once, however many processes map it.
   std::optional<Usage> usage(const std::string& path) const;
 
+  std::optional<Limit> limit(const std::string& path, uint64_t swap_room) const;
+
   // Of the cgroup and its ancestors.
   std::vector<Limit> limits(const std::string& path, uint64_t free_swap) const;
 

@@ -121,6 +121,11 @@ class Watcher::State {
     return read_limits(proc_, cgroups_, id.pid, process->cgroups.memory, process->sample.address_space);
   }
 
+  uint64_t own_headroom() const {
+    const auto limit = cgroups_.limit(own_cgroups_.memory, 0);
+    return limit ? limit->headroom_bytes : UINT64_MAX;
+  }
+
   const Scope& scope() const { return scope_; }
   size_t process_count() const { return processes_.size(); }
   size_t job_count() const { return jobs_.size(); }
@@ -399,6 +404,7 @@ Poll Watcher::poll(Seconds now) { return state_->poll(now); }
 const Identity* Watcher::identity(ProcessId id) const { return state_->identity(id); }
 Result<ProcessId> Watcher::find(pid_t pid) { return state_->find(pid); }
 std::vector<Limit> Watcher::limits(ProcessId id) const { return state_->limits(id); }
+uint64_t Watcher::own_headroom() const { return state_->own_headroom(); }
 const Scope& Watcher::scope() const { return state_->scope(); }
 size_t Watcher::process_count() const { return state_->process_count(); }
 size_t Watcher::job_count() const { return state_->job_count(); }

@@ -43,6 +43,9 @@ class Watcher {
   // Reads a few files for each ancestor cgroup, so ask only about processes that grow.
   std::vector<Limit> limits(ProcessId id) const;
 
+  // What is left of the memory limit on leakd's own cgroup. An ancestor's is not leakd's to keep.
+  uint64_t own_headroom() const;
+
   const Scope& scope() const;
   size_t process_count() const;
   size_t job_count() const;

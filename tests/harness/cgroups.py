@@ -15,6 +15,11 @@ class Cgroup:
     def set_limit(self, size: int) -> None:
         (self.folder / ("memory.limit_in_bytes" if self.version == 1 else "memory.max")).write_text(str(size))
 
+    def held_bytes(self) -> int:
+        """Without the page cache, and in version 1 without the kernel's memory."""
+        counts = dict(line.split() for line in (self.folder / "memory.stat").read_text().splitlines())
+        return sum(int(counts[name]) for name in (["rss"] if self.version == 1 else ["anon", "kernel"]))
+
     def command(self, *words: object) -> list[object]:
         return ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', self.folder, *words]
 
