@@ -15,7 +15,7 @@ def place(frame):
 
 def assert_first_finding_is_marked(report, workload):
     assert report["findings"], report["notes"]
-    own_files = {workload, PLUGINS.get(workload)}
+    own_files = {Path(workload).name, PLUGINS.get(workload)}
     own = [place(frame) for frame in report["findings"][0]["stack"] if place(frame)[0] in own_files]
     assert marked_line(workload) in own[:OWN_FRAMES]
 
