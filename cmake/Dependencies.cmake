@@ -14,6 +14,7 @@ pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
 pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 find_path(GRPC_PROTO_FOLDER grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 find_program(BPF_CLANG clang-22 REQUIRED)

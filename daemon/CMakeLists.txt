@@ -2,5 +2,5 @@ foreach(part IN ITEMS target config nvml watch census stacks python ledger diagn
   add_subdirectory(${part})
 endforeach()
 
-add_executable(leakd main.cpp options.cpp)
-target_link_libraries(leakd PRIVATE leakd_serve CLI11::CLI11)
+add_executable(leakd main.cpp options.cpp service_manager.cpp)
+target_link_libraries(leakd PRIVATE leakd_serve CLI11::CLI11 PkgConfig::systemd)

@@ -6,9 +6,11 @@
 #include <csignal>
 #include <print>
 
+#include "common/clock.h"
 #include "daemon/engine/engine.h"
 #include "daemon/options.h"
 #include "daemon/serve/server.h"
+#include "daemon/service_manager.h"
 #include "daemon/trace/kernel_support.h"
 
 namespace leakd {
@@ -74,7 +76,9 @@ Result<> serve(const Options& options) {
   engine.tick();
   auto server = Server::listen(options.endpoints, engine);
   if (!server) return std::unexpected(server.error());
-  spdlog::info("watching {}; listening on {}", options.scope.describe(), options.endpoints.socket);
+  const auto status = std::format("watching {}; listening on {}", options.scope.describe(), options.endpoints.socket);
+  spdlog::info("{}", status);
+  ServiceManager manager(status);
 
   while (true) {
     constexpr timespec kTick{.tv_sec = 1};
@@ -83,6 +87,7 @@ Result<> serve(const Options& options) {
     if (number == SIGHUP) reload(engine, options.config);
     engine.tick();
     server->tick();
+    manager.tick(monotonic_now());
   }
 }
 
@@ -92,7 +97,7 @@ Result<> serve(const Options& options) {
 int main(int argc, char** argv) {
   const auto options = leakd::parse_options(argc, argv);
   if (!options) return options.error();
-  spdlog::set_default_logger(spdlog::stderr_color_mt("leakd"));
+  spdlog::set_default_logger(options->journal ? leakd::journal_logger() : spdlog::stderr_color_mt("leakd"));
   spdlog::set_pattern("%Y-%m-%d %T %^%l%$: %v");
   spdlog::set_level(spdlog::level::from_str(options->log_level));
   const auto outcome = leakd::serve(*options);

@@ -1,5 +1,6 @@
 #include "daemon/options.h"
 
+#include <pwd.h>
 #include <CLI/CLI.hpp>
 
 #include <bit>
@@ -30,12 +31,22 @@ std::string complaint_about_address(const std::string& address) {
   return good ? "" : "expected HOST:PORT, such as 127.0.0.1:9753 or [::]:9753";
 }
 
+std::string as_uid(const std::string& user) {
+  if (whole_number<uid_t>(user)) return user;
+  const passwd* entry = getpwnam(user.c_str());
+  if (entry == nullptr) throw CLI::ValidationError(std::format("there is no user {:?}", user));
+  return std::to_string(entry->pw_uid);
+}
+
 void add_network_options(CLI::App& app, Endpoints& endpoints) {
   app.add_option("--metrics-listen", endpoints.metrics, "Where Prometheus may scrape, or off")
       ->type_name("HOST:PORT")
       ->check(
           [](const std::string& address) { return address == Endpoints::kOff ? "" : complaint_about_address(address); })
       ->capture_default_str();
+  app.add_option("--metrics-user", endpoints.metrics_users, "A local user who may scrape, besides system accounts")
+      ->transform(as_uid)
+      ->type_name("USER");
   auto* tcp = app.add_option("--tcp-listen", endpoints.tcp, "Serve the API here too, over mutual TLS")
                   ->type_name("HOST:PORT")
                   ->check(complaint_about_address);
@@ -64,6 +75,7 @@ std::expected<Options, int> parse_options(int count, char** arguments) {
   app.add_option("--log-level", options.log_level)
       ->check(CLI::IsMember({"debug", "info", "warning", "error", "off"}))
       ->capture_default_str();
+  app.add_flag("--journal", options.journal, "Log to systemd's journal, not to standard error");
   std::string method = "auto";
   app.add_option("--probe-method", method, "The kind of uprobe link")
       ->check(CLI::IsMember({"auto", "session", "multi", "perf"}))

@@ -18,6 +18,7 @@ struct Options {
   Scope scope;
   std::optional<ProbeMethod> probe_method;
   uint64_t ring_bytes = 8 << 20;
+  bool journal = false;
   bool check_config = false;
   bool watch_only = false;
   bool no_python_frames = false;

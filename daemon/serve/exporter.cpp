@@ -12,11 +12,13 @@
 #include "common/clock.h"
 #include "daemon/engine/engine.h"
 #include "daemon/serve/gate.h"
+#include "daemon/serve/tcp_peer.h"
 #include "daemon/watch/procfs.h"
 
 namespace leakd {
 namespace {
 
+constexpr uid_t kFirstLoginUid = 1000;
 constexpr Seconds kTryPortEvery{5};
 constexpr Seconds kScrapeStands{1};  // so that no flood of scrapes can hold the engine's lock
 
@@ -110,9 +112,37 @@ void add_costs(Scrape& scrape, const Meters& meters) {
 
 }  // namespace
 
-Exporter::Exporter(std::string address, Engine& engine, const Gate& gate)
-    : wanted_(std::move(address)), engine_(engine), gate_(gate), http_(nullptr, mg_stop) {
+Exporter::Exporter(std::string address, std::vector<uid_t> readers, Engine& engine, const Gate& gate)
+    : wanted_(std::move(address)), readers_(std::move(readers)), engine_(engine), gate_(gate), http_(nullptr, mg_stop) {
   mg_init_library(0);
+}
+
+Result<> Exporter::admit(const mg_connection* connection) const {
+  const mg_request_info& request = *mg_get_request_info(connection);
+  const auto users = local_users_of(
+      {request.remote_addr, static_cast<uint16_t>(request.remote_port), static_cast<uint16_t>(request.server_port)});
+  if (!users) return std::unexpected(users.error());
+  for (const uid_t user : *users) {
+    if (user < kFirstLoginUid || user == geteuid() || std::ranges::contains(readers_, user)) continue;
+    return fail(Failure::kDenied,
+                "the metrics tell of every user's jobs; see yours with `leakctl top`, or have leakd started with "
+                "--metrics-user {}",
+                user);
+  }
+  return {};
+}
+
+int Exporter::answer(mg_connection* connection) {
+  constexpr int kOk = 200;
+  constexpr int kForbidden = 403;
+  if (const auto admitted = admit(connection); !admitted) {
+    mg_send_http_error(connection, kForbidden, "%s\n", admitted.error().message.c_str());
+    return kForbidden;
+  }
+  const std::string text = page();
+  mg_send_http_ok(connection, "text/plain; version=0.0.4; charset=utf-8", std::ssize(text));
+  mg_write(connection, text.data(), text.size());
+  return kOk;
 }
 
 std::string Exporter::page() {
@@ -138,13 +168,10 @@ void Exporter::listen(Seconds now) {
   http_.reset(mg_start(nullptr, nullptr, options.data()));
   Result<std::string> bound;
   if (mg_server_port port{}; http_ && mg_get_server_ports(http_.get(), 1, &port) == 1) {
-    const auto answer = [](mg_connection* connection, void* self) {
-      const std::string text = static_cast<Exporter*>(self)->page();
-      mg_send_http_ok(connection, "text/plain; version=0.0.4; charset=utf-8", std::ssize(text));
-      mg_write(connection, text.data(), text.size());
-      return 200;
+    const auto handler = [](mg_connection* connection, void* self) {
+      return static_cast<Exporter*>(self)->answer(connection);
     };
-    mg_set_request_handler(http_.get(), "/metrics$", answer, this);
+    mg_set_request_handler(http_.get(), "/metrics$", handler, this);
     bound = std::format("{}:{}", wanted_.substr(0, wanted_.rfind(':')), port.port);
     spdlog::info("serving metrics on http://{}/metrics", *bound);
   } else {

@@ -61,7 +61,7 @@ Result<Server> Server::listen(const Endpoints& endpoints, Engine& engine) {
   Server server(std::make_unique<Parts>(engine));
   Parts& parts = *server.parts_;
   if (endpoints.metrics != Endpoints::kOff)
-    parts.backend.exporter.emplace(endpoints.metrics, engine, parts.backend.gate);
+    parts.backend.exporter.emplace(endpoints.metrics, endpoints.metrics_users, engine, parts.backend.gate);
   server.tick();
   if (!endpoints.tcp.empty()) {
     auto remote = listen_on_tcp(endpoints, parts.backend);

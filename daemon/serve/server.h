@@ -1,8 +1,11 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/result.h"
 
@@ -15,6 +18,7 @@ struct Endpoints {
 
   std::string socket;
   std::string metrics = "127.0.0.1:9753";
+  std::vector<uid_t> metrics_users;
   std::string tcp;  // empty for none; else these three name PEM files
   std::string certificate;
   std::string key;

@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 
-from harness import BUILD, ROOT, gpu
+from harness import BUILD, LEAKD, ROOT, gpu
 from harness.cgroups import memory_cgroup
 from harness.daemon import run
 from harness.processes import PATIENCE, is_probed, wait_for
@@ -145,3 +145,37 @@ def test_a_taken_port_stops_nothing_and_is_used_once_it_is_free(start_daemon):
         assert f"{address} is taken" in daemon.log()
     wait_for("the exporter", lambda: daemon.status()["metrics_address"] == address, interval=0.5)
     assert "leakd_processes" in get(address, "/metrics")
+
+
+def scrape_as(uid, host, port):
+    client = ["socat", "-t60", "-", f"TCP:{host}:{port}"]  # it closes its own half after the request
+    return run(*client, input="GET /metrics HTTP/1.0\r\n\r\n", user=uid).stdout
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::ffff:127.0.0.1]"])
+def test_of_local_users_only_system_accounts_and_named_ones_get_the_page(start_daemon, host):
+    daemon = start_daemon("--metrics-user", 61001, "--metrics-user", "nobody", metrics="127.0.0.1:0")
+    port = daemon.status()["metrics_address"].rpartition(":")[2]
+    for uid in (0, 999, 61001, 65534):
+        assert "leakd_processes" in scrape_as(uid, host, port)
+    for uid in (1000, 61002):
+        reply = scrape_as(uid, host, port)
+        assert " 403 " in reply and f"--metrics-user {uid}" in reply and "leakd_" not in reply
+
+
+def test_an_unknown_metrics_user_is_refused():
+    reply = run(LEAKD, "--check-config", "--metrics-user", "no-such-user")
+    assert reply.returncode == 2 and 'no user "no-such-user"' in reply.stderr
+
+
+def test_a_scraper_on_another_host_gets_the_page(start_daemon):
+    """Each host is a network namespace, and the scraper has a uid that a local one would be refused for."""
+    daemon = start_daemon(launcher=["unshare", "--net", LEAKD], metrics="0.0.0.0:9753")
+    script = f"""ip link add far type veth peer name near netns {daemon.process.pid}
+        near() {{ nsenter --net --target {daemon.process.pid} "$@"; }}
+        ip address add 192.0.2.2/24 dev far; near ip address add 192.0.2.1/24 dev near
+        ip link set far up; near ip link set near up; near ip link set lo up
+        scrape='setpriv --reuid 61002 socat -t60 - TCP:192.0.2.1:9753'
+        for place in env near; do printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' | $place $scrape | grep ^HTTP; done"""
+    reply = run("unshare", "--net", "sh", "-ec", script)
+    assert re.findall(r"\d{3}", reply.stdout) == ["200", "403"], reply.stderr
