@@ -61,10 +61,15 @@ Answer try_uretprobe_call(bool filtered) {
   return WEXITSTATUS(status) == ENOSYS ? Answer::kNoSuchCall : Answer::kRefused;
 }
 
+bool lacks_uretprobe_call() {
+  if (prctl(PR_GET_SECCOMP) == 0) return try_uretprobe_call(false) == Answer::kNoSuchCall;
+  // Under a filter of leakd's own, as in its systemd unit, ENOSYS may be the filter's word and not the kernel's.
+  const auto names = read_file("/sys/kernel/btf/vmlinux");
+  return names && !names->contains("sys_uretprobe");
+}
+
 bool return_probes_pass_seccomp() {
-  // Under a filter of leakd's own, ENOSYS may be the filter's word and not the kernel's.
-  static const bool passes = try_uretprobe_call(true) == Answer::kFromKernel ||
-                             (prctl(PR_GET_SECCOMP) == 0 && try_uretprobe_call(false) == Answer::kNoSuchCall);
+  static const bool passes = try_uretprobe_call(true) == Answer::kFromKernel || lacks_uretprobe_call();
   return passes;
 }
 
