@@ -27,3 +27,5 @@ add_subdirectory(daemon)
 add_subdirectory(client)
 add_subdirectory(agent)
 add_subdirectory(tests)
+
+include(cmake/Packaging.cmake)

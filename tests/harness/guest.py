@@ -13,8 +13,7 @@ from harness import BUILD, ROOT
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache"]
 MODULES += ["9pnet", "9pnet_virtio", "9p"]
 
-INIT = """#!/busybox sh
-for module in /*.ko; do /busybox insmod $module; done
+HOST_AS_ROOT = """
 /busybox mkdir /host
 /busybox mount -t 9p -o trans=virtio,version=9p2000.L,cache=loose,msize=512000,ro host /host
 for mount in proc:proc sysfs:sys devtmpfs:dev tmpfs:run tmpfs:var/tmp cgroup2:sys/fs/cgroup; do
@@ -24,15 +23,15 @@ exec /busybox switch_root /host /bin/sh -c {script}
 """
 
 
-def pack_initramfs(kernel: Path, script: str, folder: Path) -> Path:
+def pack_initramfs(kernel: Path, modules: list[str], init: str, folder: Path) -> Path:
     root = folder / "initramfs"
     root.mkdir()
     shutil.copy("/bin/busybox", root)
-    for place, name in enumerate(MODULES):
+    for place, name in enumerate(modules):
         for module in kernel.glob(f"**/{name}.ko*"):
             packed = module.read_bytes()
             (root / f"{place:02}.ko").write_bytes(lzma.decompress(packed) if module.suffix == ".xz" else packed)
-    (root / "init").write_text(INIT.format(script=shlex.quote(script)))
+    (root / "init").write_text(f"#!/busybox sh\nfor module in /*.ko; do /busybox insmod $module; done\n{init}")
     (root / "init").chmod(0o755)
     archive = folder / "initramfs.cpio"
     with archive.open("wb") as output:
@@ -41,31 +40,24 @@ def pack_initramfs(kernel: Path, script: str, folder: Path) -> Path:
     return archive
 
 
-def run_in_guest(version: str, command: list[object], folder: Path, timeout: float = 1200) -> str:
-    """The guest's console. Its last words are "exit code N"."""
+def qemu_command(version: str, modules: list[str], init: str, folder: Path) -> list[str]:
+    """Boots a kernel with no network, loads the modules and runs the script `init`, which has only /busybox."""
     kernel = BUILD / "kernels" / version
     images = list(kernel.glob("boot/vmlinuz-*"))
     if not images:
         raise FileNotFoundError(f"there is no kernel in {kernel}: `tools/test --full` unpacks it")
+    qemu = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "2G", "-no-reboot", "-nic", "none"]
+    qemu += ["-kernel", str(images[0]), "-initrd", str(pack_initramfs(kernel, modules, init, folder))]
+    return [*qemu, "-append", "console=ttyS0 quiet panic=1 mitigations=off"]
+
+
+def run_in_guest(version: str, command: list[object], folder: Path, timeout: float = 1200) -> str:
+    """The guest's console. Its last words are "exit code N"."""
     words = ["env", f"PATH={os.environ['PATH']}", "TMPDIR=/var/tmp", "PYTHONDONTWRITEBYTECODE=1", *map(str, command)]
     script = (
         f"cd {shlex.quote(str(ROOT))}; {shlex.join(words)}; echo exit code $?; echo o >/proc/sysrq-trigger; sleep 9"
     )
-    qemu = [
-        "qemu-system-x86_64",
-        "-accel",
-        "tcg",
-        "-cpu",
-        "max",
-        "-m",
-        "2G",
-        "-nographic",
-        "-no-reboot",
-        "-nic",
-        "none",
-    ]
-    qemu += ["-kernel", str(images[0]), "-initrd", str(pack_initramfs(kernel, script, folder))]
-    qemu += ["-append", "console=ttyS0 quiet panic=1 mitigations=off"]
+    qemu = [*qemu_command(version, MODULES, HOST_AS_ROOT.format(script=shlex.quote(script)), folder), "-nographic"]
     qemu += ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
     done = subprocess.run(qemu, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=True)
     return done.stdout.decode(errors="replace")

@@ -13,25 +13,19 @@ toolkit=$(echo build/venvs/cuda/lib/*/site-packages/nvidia/cu*)
 runtimes=$toolkit/lib
 
 mkdir "$bundle"
-mkdir -p "$bundle"/{build/{bin,libexec,lib,dependencies,jobs},tests/workloads}
+mkdir -p "$bundle"/{build/jobs,tests/workloads}
 cp -r tests/harness "$bundle/tests"
 cp -r tests/workloads/gpu "$bundle/tests/workloads"
 install -D -m 644 -t "$bundle/tests/gpu_check" tools/lib/gpu_check/*.py
 install tools/lib/gpu_check/run.sh "$bundle/run"
-cp build/lib/libleakd_cupti.so "$bundle/build/lib"
+for component in programs dependencies; do
+  cmake --install build --prefix "$bundle/build" --component $component --strip >/dev/null
+done
 if [[ ${2:-} == --doubles ]]; then
   runtimes=build/doubles
   install -D -t "$bundle/doubles" build/doubles/*.so*
   install -D -m 644 -t "$bundle/doubles/site-packages" tests/doubles/torch_double/torch.py
 fi
-
-# glibc is the far end's own, as its NVML must run on it.
-for program in leakd leakctl; do
-  strip -o "$bundle/build/libexec/$program" "build/bin/$program"
-  install tools/lib/gpu_check/launcher.sh "$bundle/build/bin/$program"
-done
-ldd build/bin/leakd build/bin/leakctl | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|resolv)\.so/ { print $1, $3 }' |
-  sort -u | while read -r name path; do strip -o "$bundle/build/dependencies/$name" "$path"; done
 
 # The jobs launch no kernel, so they need no nvcc. The double of libcuda stands in for the driver only while linking.
 jobs=$bundle/build/jobs
