@@ -9,6 +9,7 @@
 
 enum {
   MAX_SAMPLED_BLOCKS = 1 << 17,
+  MAX_HEADERLESS_BLOCKS = 1 << 18,
   MAX_STACK_BYTES = 128 << 10,
   MAX_POOLS = 32,
   MAX_HIDDEN_RETURNS = 3,                     // the call's own, the CUDA driver's and the runtime's
@@ -25,6 +26,7 @@ enum probe_role {
   ROLE_POOL,         // a framework announces a block; the row is a pool_hook
   ROLE_CUDA,         // the row is one of the CUDA table
   ROLE_MARK,         // likewise, for the CUPTI library; it has no return probe
+  ROLE_EXIT,         // a way out of a PROBE_NO_RETURN function; the cookie is an exit_spec
   ROLE_NONE,
 };
 
@@ -36,6 +38,9 @@ enum probe_flag {
   PROBE_BOOKKEEPING = 8,  // it neither allocates nor frees
   PROBE_ALLOCATES = 16,
   PROBE_EXTENT = 32,  // it takes a cudaExtent on the stack
+  // For ROLE_ALLOCATE and ROLE_FREE:
+  PROBE_HEADERLESS = 64,  // its blocks are not glibc's; the row is the precision that binned_size() takes
+  PROBE_NO_RETURN = 128,  // it may throw, so its result is read at its exits, and not by a return probe
 };
 
 enum pool_hook { HOOK_TORCH, HOOK_BFC, HOOK_BFC_LIBCXX, HOOK_MXNET_ALLOC, HOOK_MXNET_FREE };
@@ -62,6 +67,17 @@ struct probe_spec {
   __u16 row;
 };
 
+enum { ALWAYS = 16 };  // beside the 16 conditions of x86-64's jumps
+
+// An instruction from which, if the condition holds, a function runs straight on to its return.
+struct exit_spec {
+  __u8 role;
+  __u8 flags;
+  __u8 condition;
+  __u8 result_register;  // by its number in the instruction set
+  __u32 depth;           // how far the stack pointer is below the return address
+};
+
 // Fixed when the programs load.
 struct probe_settings {
   __u64 min_size;
@@ -74,6 +90,7 @@ struct probe_settings {
   __u8 python_frames;
   __u8 empty;  // do nothing: the least that these probes can cost
   __u8 python_objects;
+  __u8 headerless;  // some probe has PROBE_HEADERLESS
   struct python_layout python;
 };
 
@@ -93,6 +110,7 @@ struct probe_counters {
   __u64 forks;
   __u64 lost_allocations;
   __u64 lost_frees;
+  __u64 unsized_frees;  // of headerless blocks that are older than the capture, where the caller gave no size
   __s64 pool_net_bytes;
   __s64 unsampled_net_bytes[SIZE_CLASSES];  // allocated less freed, of the blocks that no event tells of
 };
@@ -182,6 +200,7 @@ struct sample_event {
 
 #ifdef __cplusplus
 static_assert(sizeof(probe_spec) == sizeof(__u64));
+static_assert(sizeof(exit_spec) == sizeof(__u64));
 static_assert(sizeof(block_event) == 24);
 static_assert(sizeof(sample_event) == 176);
 #endif

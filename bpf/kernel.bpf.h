@@ -44,12 +44,29 @@ struct task_struct {
 #pragma clang attribute pop
 
 // The verifier refuses a computed offset into the registers, which is what the compiler would make of a switch.
-// A number above 3 must be a constant.
 static __always_inline __u64 argument(const struct pt_regs* regs, __u8 number) {
-  if (__builtin_constant_p(number) && number > 3) return number == 4 ? regs->cx : number == 5 ? regs->r8 : regs->r9;
-  __u64 first = regs->di, second = regs->si, third = regs->dx;
-  asm volatile("" : "+r"(first), "+r"(second), "+r"(third));
-  return number == 1 ? first : number == 2 ? second : third;
+  const __u64 values[] = {regs->di, regs->si, regs->dx, regs->cx, regs->r8, regs->r9};
+  __u64 index = number - 1;
+  if (!__builtin_constant_p(number)) asm volatile("" : "+r"(index));
+  return index < 6 ? values[index] : 0;
+}
+
+// Registers are numbered as instructions encode them.
+static __always_inline __u64 numbered_register(const struct pt_regs* regs, __u64 number) {
+  const __u64 values[] = {regs->ax, regs->cx, regs->dx,  regs->bx,  regs->sp,  regs->bp,  regs->si,  regs->di,
+                          regs->r8, regs->r9, regs->r10, regs->r11, regs->r12, regs->r13, regs->r14, regs->r15};
+  asm volatile("" : "+r"(number));
+  return number < 16 ? values[number] : 0;
+}
+
+// Whether a conditional jump would be taken. An odd condition is the opposite of the one before it.
+static __always_inline int condition_holds(const struct pt_regs* regs, __u8 condition) {
+  const __u64 flags = regs->flags;
+  const __u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
+  const __u64 overflow = flags >> 11 & 1, less = sign ^ overflow;
+  const __u64 even = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 | less << 6 |
+                     (less | zero) << 7;
+  return (int)((even >> (condition >> 1) ^ condition) & 1);
 }
 
 static __always_inline __u64 read_word(__u64 address) {

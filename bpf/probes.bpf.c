@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 // The programs that serve every row of the allocator table. The row arrives as the probe's cookie.
+#include "bpf/blocks.bpf.h"
 #include "bpf/cuda.bpf.h"
 #include "bpf/pools.bpf.h"
 #include "bpf/sampling.bpf.h"
@@ -8,20 +9,6 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 enum { WITH_RETURN = 0, SKIP_RETURN = 1 };
-
-struct block {
-  __u64 footprint;
-  __u32 size_class;
-};
-
-static __always_inline struct block measure_block(__u64 address) {
-  const __u64 footprint = read_word(address - sizeof(__u64)) & ~7UL;  // glibc's chunk header, less its flags
-  return (struct block){footprint, size_class_of(HEAP_MALLOC, footprint)};
-}
-
-static __always_inline __u32 class_of_request(__u64 size) {
-  return size_class_of(HEAP_MALLOC, size < 24 ? 32 : size >> 40 ? size : (size + 23) & ~15UL);
-}
 
 static __always_inline void count_unsampled(struct probe_counters* tally, __u64 size_class, __s64 bytes) {
   asm volatile("" : "+r"(size_class));
@@ -50,58 +37,108 @@ static __always_inline int remember_sampled(__u64 address) {
 // No block has such an address.
 static __always_inline __u64 set_aside_address(void) { return (1UL << 63) | (__u32)bpf_get_current_pid_tgid(); }
 
+static __always_inline struct heap_thread* this_thread(__u64 flags) {
+  return bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, flags);
+}
+
+// An exception leaves no trace of having ended a call, so it is believed only while its return address is in place.
+static __always_inline int awaits_exit(const struct heap_thread* thread, __u64 sp) {
+  return settings.headerless && thread->return_address && thread->call.sp >= sp &&
+         read_word(thread->call.sp) == thread->return_address;
+}
+
+static __always_inline void count_free(struct probe_counters* tally, __u64 footprint) {
+  if (settings.headerless && !footprint) COUNT(tally->unsized_frees, 1);
+  count_unsampled(tally, block_of(footprint).size_class, -(__s64)footprint);
+}
+
+static __always_inline void await_exit(struct heap_thread* thread, const struct pt_regs* regs) {
+  thread->return_address = read_word(regs->sp);
+  if (thread->call.sampled) bpf_probe_read_kernel(&thread->at_entry, sizeof thread->at_entry, regs);
+}
+
 static __always_inline int enter_allocate(const struct pt_regs* regs, struct probe_counters* tally,
                                           struct probe_spec spec) {
-  struct call drawn = {.sp = regs->sp, .size = argument(regs, spec.size_argument)};
-  if (spec.count_argument) drawn.size *= argument(regs, spec.count_argument);
-  const __u32 drawn_class = class_of_request(drawn.size);
-  drawn.sampled = draw_sample(&drawn, drawn_class);
+  const __u64 each = argument(regs, spec.size_argument);
+  const __u64 count = spec.count_argument ? argument(regs, spec.count_argument) : 1;
+  struct call drawn = {.sp = regs->sp, .size = each * count};
+  const struct block wanted = block_of(footprint_of_request(spec, drawn.size));
+  drawn.sampled = draw_sample(&drawn, wanted.size_class);
   // Most calls end here, before the thread's storage is looked up.
-  if (!drawn.sampled && (spec.flags & PROBE_LEAF) && is_small_class(drawn_class) && !controls.count_small_blocks) {
-    return SKIP_RETURN;
-  }
+  const int negligible =
+      !drawn.sampled && (spec.flags & PROBE_LEAF) && is_small_class(wanted.size_class) && !controls.count_small_blocks;
+  if (negligible && !settings.headerless) return SKIP_RETURN;
 
-  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, BPF_LOCAL_STORAGE_GET_F_CREATE);
-  if (!call) {
+  struct heap_thread* thread = this_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!thread) {
     COUNT(tally->lost_allocations, 1);
     return SKIP_RETURN;
   }
+  struct call* call = &thread->call;
   if (is_inside(call, regs->sp)) return SKIP_RETURN;
-  *call = drawn;
-  call->result_address = spec.result_argument ? argument(regs, spec.result_argument) : 0;
-  call->old_address = spec.pointer_argument ? argument(regs, spec.pointer_argument) : 0;
-  if (!call->old_address) return WITH_RETURN;
-
-  // A product that overflows fails, even if it wraps to 0, which would otherwise mean "free".
-  if (spec.count_argument && !call->size && argument(regs, spec.size_argument) && argument(regs, spec.count_argument)) {
-    call->size = ~0UL;
+  const int no_return = spec.flags & PROBE_NO_RETURN;
+  if (awaits_exit(thread, regs->sp)) {
+    if (call->sp != regs->sp) return SKIP_RETURN;
+    if (!no_return) {  // that call has jumped here, and so ends when this one does
+      thread->return_address = 0;
+      return WITH_RETURN;
+    }
   }
-  const struct block old = measure_block(call->old_address);
-  call->old_footprint = old.footprint;
-  call->old_class = old.size_class;
-  call->old_sampled = forget_sampled(call->old_address);
-  if (call->old_sampled) emit_block(tally, EVENT_MOVE, call->old_address, set_aside_address());
-  return WITH_RETURN;
+  if (negligible) return SKIP_RETURN;
+  *call = drawn;
+  thread->return_address = 0;
+  if (is_headerless(spec)) call->footprint = wanted.footprint;
+  if (is_headerless(spec) && no_return) await_exit(thread, regs);
+  call->result_address = argument(regs, spec.result_argument);
+  call->old_address = argument(regs, spec.pointer_argument);
+  if (call->old_address) {
+    // A product that overflows fails, even if it wraps to 0, which would otherwise mean "free".
+    if (!call->size && each && count) call->size = ~0UL;
+    call->old_footprint = take_footprint(spec, call->old_address);
+    call->old_sampled = forget_sampled(call->old_address);
+    if (call->old_sampled) emit_block(tally, EVENT_MOVE, call->old_address, set_aside_address());
+  }
+  return no_return ? SKIP_RETURN : WITH_RETURN;
+}
+
+// As when `operator delete` calls `free`.
+static __always_inline int was_passed_on(struct heap_thread* thread, __u64 address, __u64 ip) {
+  if (thread->freed_address == address && thread->freed_ip != ip) return 1;
+  thread->freed_address = address;
+  thread->freed_ip = ip;
+  return 0;
 }
 
 static __always_inline void enter_free(const struct pt_regs* regs, struct probe_counters* tally,
                                        struct probe_spec spec) {
   const __u64 address = argument(regs, spec.pointer_argument);
   if (!address) return;
-  const struct block block = measure_block(address);
-  if (forget_sampled(address)) {
-    emit_block(tally, EVENT_FREE, address, 0);
-    return;
+  __u64 footprint = take_footprint(spec, address);
+  const int was_sampled = forget_sampled(address);
+  if (was_sampled) emit_block(tally, EVENT_FREE, address, 0);
+  const int negligible = was_sampled || (!is_headerless(spec) && !controls.count_small_blocks &&
+                                         is_small_class(block_of(footprint).size_class));
+  if (negligible && !settings.headerless) return;
+
+  struct heap_thread* thread = this_thread(settings.headerless ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+  if (thread) {
+    if (settings.headerless && was_passed_on(thread, address, regs->ip)) return;
+    const struct call* call = &thread->call;
+    if (call->old_address == address && (is_inside(call, regs->sp) || awaits_exit(thread, regs->sp))) {
+      return;  // the resize counts it
+    }
   }
-  if (is_small_class(block.size_class) && !controls.count_small_blocks) return;
-  const struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, 0);
-  if (call && call->old_address == address && is_inside(call, regs->sp)) return;  // the resize counts it
-  count_unsampled(tally, block.size_class, -(__s64)block.footprint);
+  if (negligible) return;
+  if (!footprint && spec.size_argument) footprint = footprint_of_request(spec, argument(regs, spec.size_argument));
+  count_free(tally, footprint);
 }
 
 static __always_inline void settle_old_block(struct probe_counters* tally, const struct call* call, int released) {
+  if (settings.headerless && !released && call->footprint && call->old_footprint) {
+    remember_footprint(call->old_address, call->old_footprint);
+  }
   if (!call->old_sampled) {
-    if (released) count_unsampled(tally, call->old_class, -(__s64)call->old_footprint);
+    if (released) count_free(tally, call->old_footprint);
   } else if (!released && remember_sampled(call->old_address)) {
     emit_block(tally, EVENT_MOVE, set_aside_address(), call->old_address);
   } else {
@@ -122,24 +159,44 @@ static __always_inline void record_block(const struct pt_regs* regs, struct prob
   count_unsampled(tally, block.size_class, (__s64)block.footprint);
 }
 
-static __always_inline void leave_allocate(const struct pt_regs* regs, struct probe_counters* tally) {
-  struct call* call = bpf_task_storage_get(&calls, bpf_get_current_task_btf(), nullptr, 0);
-  if (!call || call->sp + sizeof(__u64) != regs->sp) return;  // a nested call's return
+static __always_inline void finish_allocate(const struct pt_regs* regs, struct probe_counters* tally,
+                                            struct heap_thread* thread, __u64 result, enum moment moment) {
+  struct call* call = &thread->call;
   call->sp = 0;
+  thread->return_address = 0;
+  thread->freed_address = 0;
 
-  __u64 address = regs->ax;
-  if (call->result_address) address = (__u32)regs->ax == 0 ? read_word(call->result_address) : 0;
+  __u64 address = result;
+  if (call->result_address) address = (__u32)result == 0 ? read_word(call->result_address) : 0;
   if (call->old_address) settle_old_block(tally, call, address || !call->size);
   if (!address) return;
 
-  record_block(regs, tally, call, address, measure_block(address), AT_RETURN);
+  const int headerless = settings.headerless && call->footprint;
+  if (headerless) remember_footprint(address, call->footprint);
+  record_block(regs, tally, call, address, block_of(headerless ? call->footprint : chunk_bytes(address)), moment);
+}
+
+static __always_inline void leave_allocate(const struct pt_regs* regs, struct probe_counters* tally) {
+  struct heap_thread* thread = this_thread(0);
+  if (!thread || thread->call.sp + sizeof(__u64) != regs->sp) return;  // a nested call's return
+  finish_allocate(regs, tally, thread, regs->ax, AT_RETURN);
+}
+
+// Other functions may share the instruction, and so may a nested call, but neither has this depth.
+static __always_inline void exit_allocate(const struct pt_regs* regs, struct probe_counters* tally,
+                                          struct probe_spec spec) {
+  const struct exit_spec exit = __builtin_bit_cast(struct exit_spec, spec);
+  if (exit.condition != ALWAYS && !condition_holds(regs, exit.condition)) return;
+  struct heap_thread* thread = this_thread(0);
+  if (!thread || thread->call.sp != regs->sp + exit.depth || !awaits_exit(thread, regs->sp)) return;
+  finish_allocate(&thread->at_entry, tally, thread, numbered_register(regs, exit.result_register), AT_ENTRY);
 }
 
 static __always_inline void record_pool_call(const struct pt_regs* regs, struct probe_counters* tally,
                                              struct pool_call told) {
   COUNT(tally->pool_net_bytes, told.bytes);
   const __u64 bytes = told.bytes < 0 ? -told.bytes : told.bytes;
-  const struct block block = {bytes, size_class_of(HEAP_MALLOC, bytes)};
+  const struct block block = block_of(bytes);
   if (told.bytes > 0) {
     struct call call = {.size = bytes};
     call.sampled = draw_sample(&call, block.size_class);
@@ -194,6 +251,7 @@ static __always_inline int enter(struct pt_regs* regs, struct probe_counters* ta
   if (settings.subject == SUBJECT_HEAP) {
     if (spec.role == ROLE_ALLOCATE) return enter_allocate(regs, tally, spec);
     if (spec.role == ROLE_FREE) enter_free(regs, tally, spec);
+    if (settings.headerless && spec.role == ROLE_EXIT) exit_allocate(regs, tally, spec);
   } else if (spec.role == ROLE_POOL) {
     enter_pool(regs, tally, spec);
   } else if (settings.subject == SUBJECT_ACCOUNTS) {

@@ -31,6 +31,16 @@ static inline __u32 size_class_of(enum heap heap, __u64 footprint) {
   return SMALL_CLASSES + doublings * CLASSES_PER_DOUBLING + (__u32)(top - CLASSES_PER_DOUBLING);
 }
 
+// About what a request takes of an allocator that has 2^precision bins in each doubling. Of a large block's padding,
+// only the rest of its last page is ever touched.
+static inline __u64 binned_size(__u64 size, __u32 precision) {
+  const __u64 last = size ? size - 1 : 0;
+  if (last >> 14) return (last | 4095) + 1;
+  __u64 below_top = last >> 1;
+  for (__u32 shift = 1; shift < 16; shift *= 2) below_top |= below_top >> shift;
+  return (last | below_top >> precision | 15) + 1;
+}
+
 // The least footprint of a class.
 static inline __u64 size_class_bytes(__u32 size_class) {
   if (size_class >= FIRST_PYTHON_CLASS) return (__u64)(size_class - FIRST_PYTHON_CLASS) * 16;

@@ -16,18 +16,28 @@ struct call {
   __u64 result_address;
   __u64 old_address;
   __u64 old_footprint;
-  __u32 old_class;
+  __u64 footprint;  // of a headerless block; else 0
   __u32 drawn_class;
   __u32 threshold;
   __u8 sampled;
   __u8 old_sampled;
 };
 
+// What one thread is doing in the heap's allocators.
+struct heap_thread {
+  struct call call;
+  // While the call is of a PROBE_NO_RETURN function:
+  __u64 return_address;
+  struct pt_regs at_entry;
+  // The last free, which may pass its block on to another probed function.
+  __u64 freed_address, freed_ip;
+};
+
 struct {
   __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
   __uint(map_flags, BPF_F_NO_PREALLOC);
   __type(key, int);
-  __type(value, struct call);
+  __type(value, struct heap_thread);
 } calls SEC(".maps");
 
 // The sampled blocks that are live. Only their frees make events.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/result.h"
+#include "daemon/config/allocator.h"
 #include "daemon/diagnose/alerts.h"
 #include "daemon/diagnose/budget.h"
 #include "daemon/diagnose/trend.h"
@@ -40,6 +41,7 @@ struct Config {
   double history_bytes = 256 << 20;
   std::vector<Rule> include;  // none means every process
   std::vector<Rule> exclude;
+  std::vector<OwnAllocator> allocators;
 
   // Included, not excluded, and not opted out.
   bool covers(const Identity& identity) const;

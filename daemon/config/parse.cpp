@@ -61,6 +61,15 @@ Keys conditions_of(Rule& rule, const std::string& table) {
   };
 }
 
+Keys functions_of(OwnAllocator& allocator) {
+  return {
+      {"allocator.library", into(allocator.library, values::globs)},
+      {"allocator.allocate", into(allocator.allocate, values::functions, FunctionKind::kAllocate)},
+      {"allocator.resize", into(allocator.resize, values::functions, FunctionKind::kResize)},
+      {"allocator.free", into(allocator.free, values::functions, FunctionKind::kFree)},
+  };
+}
+
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::ranges::iota(row, 0);
@@ -82,6 +91,7 @@ class Parser {
   Parser() {
     keys_.emplace("include", [this](const toml::node& node) { return read_rules(node, "include", config_.include); });
     keys_.emplace("exclude", [this](const toml::node& node) { return read_rules(node, "exclude", config_.exclude); });
+    keys_.emplace("allocator", [this](const toml::node& node) { return read_allocators(node); });
     for (const std::string table : {"budget", "trend", "alerts", "access", "history"}) {
       keys_.emplace(table, [this, table](const toml::node& node) -> Result<> {
         if (!node.is_table()) return fail(Failure::kInvalid, "expected a table, written [{}]", table);
@@ -131,6 +141,28 @@ class Parser {
     }
     read_table(*node.as_table(), table, conditions_of(rules.emplace_back(), table));
     return {};
+  }
+
+  Result<> read_allocators(const toml::node& node) {
+    if (node.is_array_of_tables()) {
+      for (const toml::node& item : *node.as_array()) read_allocator(*item.as_table());
+    } else if (node.is_table()) {
+      read_allocator(*node.as_table());
+    } else {
+      return fail(Failure::kInvalid, "expected a table, written [[allocator]] with a line such as allocate = {:?}",
+                  example_of(FunctionKind::kAllocate));
+    }
+    return {};
+  }
+
+  void read_allocator(const toml::table& entries) {
+    const size_t earlier_mistakes = mistakes_.size();
+    OwnAllocator& allocator = config_.allocators.emplace_back();
+    read_table(entries, "allocator", functions_of(allocator));
+    if (mistakes_.size() > earlier_mistakes) return;
+    if (const auto whole = check_allocator(allocator); !whole) {
+      mistakes_.emplace(entries.source().begin.line, "allocator: " + whole.error().message);
+    }
   }
 
   static std::unexpected<Error> not_a_rule(const std::string& table) {

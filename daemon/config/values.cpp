@@ -30,6 +30,16 @@ std::optional<std::string> text_with_unit(const toml::node& node) {
   return text && absl::SimpleAtod(*text, &number) && number != 0 ? std::nullopt : text;
 }
 
+// A list's, or the one value that stands for a list.
+Result<std::vector<const toml::node*>> items_of(const toml::node& node, std::string_view what) {
+  const auto* list = node.as_array();
+  if (list == nullptr) return std::vector{&node};
+  if (list->empty()) return fail(Failure::kInvalid, "expected at least one {}, found an empty list", what);
+  std::vector<const toml::node*> items;
+  for (const toml::node& item : *list) items.push_back(&item);
+  return items;
+}
+
 }  // namespace
 
 Result<bool> flag(const toml::node& node) {
@@ -95,20 +105,29 @@ Result<gid_t> group(const toml::node& node) {
 }
 
 Result<std::vector<std::string>> globs(const toml::node& node) {
-  std::vector<const toml::node*> items{&node};
-  if (const auto* list = node.as_array()) {
-    if (list->empty()) return fail(Failure::kInvalid, "expected at least one pattern, found an empty list");
-    items.clear();
-    for (const toml::node& item : *list) items.push_back(&item);
-  }
+  const auto items = items_of(node, "pattern");
+  if (!items) return std::unexpected(items.error());
   std::vector<std::string> patterns;
-  for (const toml::node* item : items) {
+  for (const toml::node* item : *items) {
     const auto* number = item->as_integer();
     std::string pattern = number != nullptr ? std::to_string(number->get()) : item->value_or(std::string());
     if (pattern.empty() || pattern.contains('\0')) return expected("a pattern such as \"train*\"", *item);
     patterns.push_back(std::move(pattern));
   }
   return patterns;
+}
+
+Result<std::vector<AllocatorFunction>> functions(const toml::node& node, FunctionKind kind) {
+  const auto items = items_of(node, "function");
+  if (!items) return std::unexpected(items.error());
+  std::vector<AllocatorFunction> all;
+  for (const toml::node* item : *items) {
+    if (!item->is_string()) return expected(std::format("a function such as {:?}", example_of(kind)), *item);
+    auto function = parse_function(item->as_string()->get(), kind);
+    if (!function) return std::unexpected(function.error());
+    all.push_back(std::move(*function));
+  }
+  return all;
 }
 
 }  // namespace leakd::config_values

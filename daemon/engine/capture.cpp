@@ -44,7 +44,8 @@ Capture::State Capture::wait(Seconds timeout) const {
 }
 
 void Capture::run(const std::stop_token& stop) {
-  auto program = Program::open(process_, tracing_.python_frames, of_heap() ? SUBJECT_HEAP : SUBJECT_POOL);
+  auto program =
+      Program::open(process_, tracing_.python_frames, of_heap() ? SUBJECT_HEAP : SUBJECT_POOL, order_.allocators);
   Result<Next> next = Next::kFinish;
   do {
     if (next == Next::kFollowExec) program = open_after_exec(stop);
@@ -72,7 +73,7 @@ Result<std::unique_ptr<Program>> Capture::open_after_exec(const std::stop_token&
   const Seconds deadline = monotonic_now() + kTimeToLoadLibc;
   while (true) {
     pause(Seconds(0.05), stop);
-    auto program = Program::open(process_, tracing_.python_frames);
+    auto program = Program::open(process_, tracing_.python_frames, SUBJECT_HEAP, order_.allocators);
     if (program || stop.stop_requested() || monotonic_now() > deadline) return program;
   }
 }

@@ -15,6 +15,7 @@ struct CaptureOrder {
   std::string reason;
   bool automatic = false;  // nobody waits for it, so it takes time for a census first
   RecordingOptions recording;
+  std::vector<OwnAllocator> allocators;
 };
 
 // One capture of one process, on a thread of its own. It starts its recording again after an exec, and when it

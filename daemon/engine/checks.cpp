@@ -2,6 +2,8 @@
 
 #include <sys/utsname.h>
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <ranges>
@@ -117,11 +119,13 @@ void check_watching(Checks& checks, const Result<ProcessState*>& process, Regist
   }
 }
 
-void check_program(Checks& checks, const Result<Target>& target, bool python_frames) {
-  const auto opened = target.and_then([&](const Target& process) { return Program::open(process, python_frames); });
+void check_program(Checks& checks, const Result<Target>& target, bool python_frames,
+                   std::span<const OwnAllocator> own) {
+  const auto opened =
+      target.and_then([&](const Target& process) { return Program::open(process, python_frames, SUBJECT_HEAP, own); });
   if (!opened) return add_check(checks, "allocator", kFailed, opened.error().message);
   const Program& program = **opened;
-  add_check(checks, "allocator", kFine, "glibc's can be probed");
+  add_check(checks, "allocator", kFine, absl::StrJoin(program.allocators.names(), ", ") + " can be probed");
   if (program.interpreter) add_check(checks, "python", kFine, "CPython " + program.interpreter->version);
   check_symbols(checks, program);
   for (const std::string& problem : program.modules.problems() | std::views::take(kMostNamedModules)) {

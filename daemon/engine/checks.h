@@ -13,6 +13,6 @@ void check_machine(Checks& checks, const v1::Status& status, const Config& confi
 void check_watching(Checks& checks, const Result<ProcessState*>& process, Registry& registry, Seconds now);
 
 // It reads the job's files, so it may be slow. It places no probe.
-void check_program(Checks& checks, const Result<Target>& target, bool python_frames);
+void check_program(Checks& checks, const Result<Target>& target, bool python_frames, std::span<const OwnAllocator> own);
 
 }  // namespace leakd

@@ -78,6 +78,7 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
     return fail(Failure::kNotFound, "process {} has ended", pid);
   }
 
+  order.allocators = registry_.config().allocators;
   spdlog::info("capturing {} (pid {}): {}", printable(process.identity.name), pid, order.reason);
   auto capture = unless_out_of_threads([&] {
     return Result<std::shared_ptr<Capture>>(std::make_shared<Capture>(std::move(*target), *tracing_, std::move(order)));

@@ -111,8 +111,9 @@ Result<v1::RunChecksResponse> Engine::checks(const Viewer& viewer, pid_t pid) {
   check_watching(*response.mutable_process(), process, registry_, now);
   if (!process || !(*process)->covered) return response;
   const bool python_frames = !dispatcher_.tracing() || dispatcher_.tracing()->python_frames;
+  const auto own_allocators = registry_.config().allocators;
   lock.unlock();
-  check_program(*response.mutable_process(), target, python_frames);
+  check_program(*response.mutable_process(), target, python_frames, own_allocators);
   return response;
 }
 

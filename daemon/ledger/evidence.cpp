@@ -11,7 +11,8 @@ constexpr size_t kExamples = 4;
 Moment sum_up(const Ledger& ledger, const Readings& readings) {
   Moment moment{.time = readings.time,
                 .small_blocks_counted = readings.small_blocks_counted,
-                .resident_bytes = static_cast<double>(readings.resident_bytes)};
+                .resident_bytes = static_cast<double>(readings.resident_bytes),
+                .unsized_frees = static_cast<double>(readings.unsized_frees)};
   absl::flat_hash_map<StackId, Estimate> live;
   for (const auto& [address, block] : ledger.blocks()) {
     live[block.stack].add(block);

@@ -14,6 +14,7 @@ namespace leakd {
 struct Readings {
   Seconds time{};  // into the capture
   std::array<__s64, SIZE_CLASSES> unsampled_net_bytes{};
+  uint64_t unsized_frees = 0;         // blocks, older than the capture, that are in no class
   bool small_blocks_counted = false;  // until then, unsampled_net_bytes says nothing of the small classes
   uint64_t resident_bytes = 0;
 };
@@ -23,6 +24,7 @@ struct Moment {
   Seconds time{};
   bool small_blocks_counted = false;
   double resident_bytes = 0;
+  double unsized_frees = 0;
   std::vector<std::pair<StackId, Estimate>> live;
   // Frees of blocks that are older than the capture, since its start. No sample can show these: they are what the
   // exact count of a class lacks, beside the estimate of what was born and still lives.

@@ -25,14 +25,17 @@ struct Block {
 struct Estimate {
   double bytes = 0;
   double variance = 0;
+  double blocks = 0;
 
   void add(const Block& block) {
     const auto footprint = static_cast<double>(block.footprint);
     bytes += block.weight * footprint;
+    blocks += block.weight;
     variance += block.weight * (block.weight - 1.0) * footprint * footprint;
   }
   Estimate& operator+=(const Estimate& other) {
     bytes += other.bytes;
+    blocks += other.blocks;
     variance += other.variance;
     return *this;
   }

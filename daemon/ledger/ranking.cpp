@@ -7,6 +7,7 @@
 
 #include "daemon/ledger/floors.h"
 #include "daemon/ledger/turnover.h"
+#include "daemon/ledger/unsized_frees.h"
 
 namespace leakd {
 namespace {
@@ -34,6 +35,7 @@ struct Path {
   uint32_t line = 0;
   Series live;
   Series live_variance;
+  Series blocks;
   absl::flat_hash_map<uint32_t, Estimate> aged;
   absl::flat_hash_map<StackId, double> presence;  // live bytes summed over the moments
   double live_bytes = 0;
@@ -59,7 +61,7 @@ std::vector<Path> gather_paths(const Evidence& evidence, Moments moments,
   for (const auto& [stack, holding] : evidence.holdings) {
     const Place place = place_of(stack);
     const auto [entry, is_new] = by_path.try_emplace(place.path, paths.size());
-    if (is_new) paths.push_back({place.line, Series(moments.size()), Series(moments.size())});
+    if (is_new) paths.push_back({place.line, Series(moments.size()), Series(moments.size()), Series(moments.size())});
     by_stack[stack] = entry->second;
     Path& path = paths[entry->second];
     for (const auto& [size_class, held] : holding.aged) path.aged[size_class] += held;
@@ -73,6 +75,7 @@ std::vector<Path> gather_paths(const Evidence& evidence, Moments moments,
       Path& path = paths[found->second];
       path.live[at] += live.bytes;
       path.live_variance[at] += live.variance;
+      path.blocks[at] += live.blocks;
       path.presence[stack] += live.bytes;
     }
   }
@@ -114,6 +117,26 @@ void subtract_old_frees(std::span<Path> paths, Moments moments) {
       const double others = old_frees[size_class].variance - (own == path.aged.end() ? 0 : own->second.variance);
       path.old_frees_variance += share * share * std::max(0.0, others);
     }
+  }
+}
+
+Gain gain_of(const Path& path) {
+  const double rise = Floors(path.live).rise();
+  const double left = std::clamp(Floors(path.net).rise() / rise, 0.0, 1.0);
+  return {.bytes = left * rise,
+          .blocks = left * std::max(0.0, Floors(path.blocks).rise()),
+          .relative_error = std::sqrt(variance_of_rise(path.live_variance)) / rise};
+}
+
+void subtract_unsized_frees(std::span<Path> paths, Moments moments) {
+  const auto rise_of = [&](double Moment::* value) { return Floors(series_of(moments, std::mem_fn(value))).rise(); };
+  const double frees = rise_of(&Moment::unsized_frees);
+  if (frees <= 0) return;
+  const auto gains = paths | std::views::transform(gain_of) | std::ranges::to<std::vector>();
+  for (auto [path, kept] :
+       std::views::zip(paths, match_unsized_frees(gains, frees, rise_of(&Moment::resident_bytes)))) {
+    for (double& bytes : path.net) bytes *= kept.share;
+    path.ambiguous |= kept.ambiguous;
   }
 }
 
@@ -167,6 +190,7 @@ void rank_lines(const Evidence& evidence, Moments moments, const std::function<P
   if (moments.size() < Floors::kLeastValues) return;
   std::vector<Path> paths = gather_paths(evidence, moments, place_of);
   subtract_old_frees(paths, moments);
+  subtract_unsized_frees(paths, moments);
   std::map<uint32_t, std::vector<const Path*>> by_line;
   for (const Path& path : paths) by_line[path.line].push_back(&path);
   for (const auto& members : by_line | std::views::values) {

@@ -7,7 +7,7 @@
 
 namespace leakd {
 
-// A function to probe. Adding an allocator adds rows.
+// A function to probe. Those of the heap's allocators are in heap_table.h.
 struct AllocatorRow {
   std::string_view library;  // a symbol that only the right library exports, as file names vary
   std::string_view symbol;
@@ -16,20 +16,6 @@ struct AllocatorRow {
 
 inline constexpr std::string_view kGlibc = "gnu_get_libc_version";
 inline constexpr std::string_view kLoader = "_dl_debug_state";
-
-// Only C functions that neither throw nor switch stacks may have ROLE_ALLOCATE, which takes a return probe.
-inline constexpr auto kAllocators = std::to_array<AllocatorRow>({
-    {kGlibc, "malloc", {.role = ROLE_ALLOCATE, .flags = PROBE_LEAF, .size_argument = 1}},
-    {kGlibc, "calloc", {.role = ROLE_ALLOCATE, .size_argument = 2, .count_argument = 1}},
-    {kGlibc, "realloc", {.role = ROLE_ALLOCATE, .size_argument = 2, .pointer_argument = 1}},
-    {kGlibc, "reallocarray", {.role = ROLE_ALLOCATE, .size_argument = 3, .count_argument = 2, .pointer_argument = 1}},
-    {kGlibc, "posix_memalign", {.role = ROLE_ALLOCATE, .size_argument = 3, .result_argument = 1}},
-    {kGlibc, "aligned_alloc", {.role = ROLE_ALLOCATE, .size_argument = 2}},
-    {kGlibc, "memalign", {.role = ROLE_ALLOCATE, .size_argument = 2}},
-    {kGlibc, "valloc", {.role = ROLE_ALLOCATE, .size_argument = 1}},
-    {kGlibc, "pvalloc", {.role = ROLE_ALLOCATE, .size_argument = 1}},
-    {kGlibc, "free", {.role = ROLE_FREE, .pointer_argument = 1}},
-});
 
 // Beside any other probes.
 inline constexpr auto kHousekeeping = std::to_array<AllocatorRow>({
@@ -67,7 +53,7 @@ inline constexpr auto kPools = std::to_array<AllocatorRow>({
 });
 
 constexpr bool takes_return_probe(const probe_spec& spec) {
-  return spec.role == ROLE_ALLOCATE || spec.role == ROLE_CUDA;
+  return (spec.role == ROLE_ALLOCATE && (spec.flags & PROBE_NO_RETURN) == 0) || spec.role == ROLE_CUDA;
 }
 
 }  // namespace leakd

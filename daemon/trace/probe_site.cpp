@@ -2,39 +2,39 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "daemon/trace/instructions.h"
 
 namespace leakd {
 namespace {
 
-// As arch/x86/kernel/uprobes.c has it. Longer nops are left out: some kernels rewrite them in a way that
-// overwrites the red zone.
-bool is_emulated(const ZydisDecodedInstruction& instruction) {
-  const uint8_t opcode = instruction.opcode;
-  const bool rex_b_only = instruction.length == 2 && instruction.raw.prefixes[0].value == 0x41;
-  if (instruction.opcode_map == ZYDIS_OPCODE_MAP_0F) return instruction.raw.prefix_count == 0 && opcode >> 4 == 0x8;
-  if (instruction.opcode_map != ZYDIS_OPCODE_MAP_DEFAULT) return false;
-  if (opcode >= 0x50 && opcode <= 0x57) return instruction.length == 1 || rex_b_only;  // push
-  return instruction.raw.prefix_count == 0 &&
-         (opcode >> 4 == 0x7 || opcode == 0xe8 || opcode == 0xe9 || opcode == 0xeb || opcode == 0x90);
+constexpr std::array kArgumentRegisters{ZYDIS_REGISTER_NONE, ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
+                                        ZYDIS_REGISTER_RCX,  ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
+
+// Nothing if an argument that `spec` reads is lost.
+std::optional<SiteChoice> find_arguments(const RegisterCopies& copies, const probe_spec& spec, size_t offset) {
+  const bool reads_all = spec.role == ROLE_POOL || spec.role == ROLE_CUDA || spec.role == ROLE_MARK;
+  const std::array named{spec.size_argument, spec.count_argument, spec.pointer_argument, spec.result_argument};
+  SiteChoice site{offset, true};
+  for (size_t number = 1; number < kArgumentRegisters.size(); ++number) {
+    const auto holds_it = [&](ZydisRegister now) { return copies.origin_of(now) == kArgumentRegisters[number]; };
+    if (holds_it(kArgumentRegisters[number])) continue;
+    if (reads_all) return std::nullopt;
+    if (!std::ranges::contains(named, number)) continue;
+    const auto* const holder = std::ranges::find_if(kArgumentRegisters, holds_it);
+    if (holder == kArgumentRegisters.end()) return std::nullopt;
+    site.moved[number] = holder - kArgumentRegisters.begin();
+  }
+  return site;
 }
 
-bool disturbs(const Instruction& instruction, const probe_spec& spec) {
-  constexpr std::array kAll{ZYDIS_REGISTER_RSP, ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
-                            ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
-  const bool reads_all = spec.role == ROLE_POOL || spec.role == ROLE_CUDA || spec.role == ROLE_MARK;
-  const std::array named{ZYDIS_REGISTER_RSP, kAll.at(spec.size_argument), kAll.at(spec.count_argument),
-                         kAll.at(spec.pointer_argument), kAll.at(spec.result_argument)};
-  const auto needed = reads_all ? std::span<const ZydisRegister>(kAll) : named;
-  return std::ranges::any_of(std::span(instruction.operands).first(instruction.decoded.operand_count),
-                             [&](const ZydisDecodedOperand& operand) {
-                               if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER) return false;
-                               if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0) return false;
-                               const ZydisRegister whole =
-                                   ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand.reg.value);
-                               return operand.reg.value == ZYDIS_REGISTER_RIP || std::ranges::contains(needed, whole);
-                             });
+bool writes_instruction_pointer(const Instruction& instruction) {
+  return std::ranges::any_of(
+      std::span(instruction.operands).first(instruction.decoded.operand_count), [](const ZydisDecodedOperand& operand) {
+        return operand.type == ZYDIS_OPERAND_TYPE_REGISTER && operand.reg.value == ZYDIS_REGISTER_RIP &&
+               (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+      });
 }
 
 // A loop back into the prologue would hit the probe again within one call.
@@ -50,13 +50,23 @@ bool branches_into(std::span<const std::byte> function, size_t site) {
 
 }  // namespace
 
+probe_spec SiteChoice::adapt(probe_spec spec) const {
+  if (!emulated) spec.flags |= PROBE_STEPPED;
+  for (__u8* argument : {&spec.size_argument, &spec.count_argument, &spec.pointer_argument, &spec.result_argument}) {
+    if (moved.at(*argument) != 0) *argument = moved.at(*argument);
+  }
+  return spec;
+}
+
 SiteChoice choose_site(std::span<const std::byte> function, const probe_spec& spec) {
+  RegisterCopies copies;
   for (const Instruction& instruction : decode(function)) {
     if (is_emulated(instruction.decoded)) {
       if (branches_into(function, instruction.offset)) break;
-      return {instruction.offset, true};
+      return find_arguments(copies, spec, instruction.offset).value_or({});
     }
-    if (disturbs(instruction, spec)) break;
+    copies.step(instruction);
+    if (writes_instruction_pointer(instruction) || copies.origin_of(ZYDIS_REGISTER_RSP) != ZYDIS_REGISTER_RSP) break;
   }
   return {};
 }

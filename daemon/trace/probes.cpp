@@ -40,6 +40,7 @@ Result<std::unique_ptr<Probes>> Probes::load(pid_t pid, ProbeMethod method, prob
   object->rodata->settings = settings;
   bpf_map__set_max_entries(object->maps.ring, settings.ring_bytes);
   if (settings.subject == SUBJECT_ACCOUNTS) bpf_map__set_max_entries(object->maps.sampled, 1);
+  if (settings.headerless == 0) bpf_map__set_max_entries(object->maps.footprints, 1);
 
   const bool session = method == ProbeMethod::kSession;
   const auto& programs = object->progs;
@@ -124,6 +125,7 @@ probe_counters Probes::counters() const {
     sum.stepped_hits += one.stepped_hits;
     sum.pool_hits += one.pool_hits;
     sum.pool_net_bytes += one.pool_net_bytes;
+    sum.unsized_frees += one.unsized_frees;
     sum.forks += one.forks;
     sum.lost_allocations += one.lost_allocations;
     sum.lost_frees += one.lost_frees;

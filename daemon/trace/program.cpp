@@ -1,10 +1,12 @@
 #include "daemon/trace/program.h"
 
+#include "daemon/trace/heap_plan.h"
 #include "daemon/trace/kernel_support.h"
 
 namespace leakd {
 
-Result<std::unique_ptr<Program>> Program::open(const Target& process, bool read_python, probe_subject subject) {
+Result<std::unique_ptr<Program>> Program::open(const Target& process, bool read_python, probe_subject subject,
+                                               std::span<const OwnAllocator> own) {
   const pid_t pid = process.pid();
   auto target = process.reopen();
   if (!target) return std::unexpected(target.error());
@@ -14,10 +16,12 @@ Result<std::unique_ptr<Program>> Program::open(const Target& process, bool read_
   auto program = std::make_unique<Program>(std::move(*target));
   program->subject = subject;
   const Layout layout = program->modules.scan(program->target);
-  auto plan = plan_probes(program->target, program->modules, layout, subject);
+  program->plan = plan_probes(program->modules, layout, subject);
+  auto allocators = subject == SUBJECT_HEAP ? plan_heap(program->plan, program->target, program->modules, layout, own)
+                                            : AllocatorCode();
   if (!program->target.image_alive()) return fail(Failure::kNotFound, "process {} has ended", pid);
-  if (!plan) return std::unexpected(plan.error());
-  program->plan = std::move(*plan);
+  if (!allocators) return std::unexpected(allocators.error());
+  program->allocators = std::move(*allocators);
   if (!read_python) return program;
 
   if (auto found = find_interpreter(program->target, program->modules, layout); !found) {

@@ -23,6 +23,7 @@ probe_settings settings_for(const Program& program, uint64_t ring_bytes) {
           .subject = program.subject,
           .thin_when_full = 1,
           .python_frames = program.interpreter.has_value(),
+          .headerless = !program.allocators.only_glibc(),
           .python = program.interpreter ? program.interpreter->layout : python_layout{}};
 }
 
@@ -181,6 +182,7 @@ std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
   const probe_counters counters = probes_->counters();
   Readings readings{.time = elapsed(),
                     .unsampled_net_bytes = std::to_array(counters.unsampled_net_bytes),
+                    .unsized_frees = counters.unsized_frees,
                     .small_blocks_counted = options_.count_small_blocks,
                     .resident_bytes = subject_bytes(counters)};
   const Seconds interval = readings.time - effort_.elapsed;

@@ -36,18 +36,19 @@ class Workloads:
         self._folder = folder
         self._built: dict[tuple[str, ...], Path] = {}
 
-    def compiled(self, name: str, *flags: str) -> Path:
+    def compiled(self, name: str, *flags: str, compiler: str = "") -> Path:
         """`name` is a path under tests/workloads."""
-        if (name, *flags) not in self._built:
+        key = (name, compiler, *flags)
+        if key not in self._built:
             source = SOURCES / name
             output = (
                 self._folder / str(len(self._built)) / (f"lib{source.stem}.so" if "-shared" in flags else source.stem)
             )
             output.parent.mkdir(exist_ok=True)
-            compiler = "g++" if source.suffix == ".cpp" else "gcc"
+            compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
             subprocess.run([compiler, "-O2", "-g", "-pthread", source, *flags, "-o", output], check=True)
-            self._built[name, *flags] = output
-        return self._built[name, *flags]
+            self._built[key] = output
+        return self._built[key]
 
     def command(self, name: str, python: Path | str = sys.executable) -> list[object]:
         command: list[object] = [python, SOURCES / name] if name.endswith(".py") else [self.compiled(name)]

@@ -29,6 +29,26 @@ TEST(Config, ReadsEverySetting) {
   EXPECT_THAT(config.alerts, testing::FieldsAre(Seconds(7200), Seconds(90), Seconds(300)));
 }
 
+TEST(Config, ReadsAnAllocator) {
+  const Config config = parsed(R"toml(
+    [[allocator]]
+    library = ["libpool.so*", "/opt/*/trainer"]
+    allocate = ["get(_, size)", " get_many ( Result , count, SIZE ) "]
+    resize = "grow(_, block, size)"
+    free = "put(_, block)"
+  )toml");
+  ASSERT_EQ(config.allocators.size(), 1);
+  const OwnAllocator& pool = config.allocators.front();
+  using Function = AllocatorFunction;
+  EXPECT_THAT(pool.allocate, testing::ElementsAre(Function{.symbol = "get", .size = 2},
+                                                  Function{.symbol = "get_many", .size = 3, .count = 2, .result = 1}));
+  EXPECT_THAT(pool.resize, testing::ElementsAre(Function{.symbol = "grow", .size = 3, .block = 2}));
+  EXPECT_THAT(pool.free, testing::ElementsAre(Function{.symbol = "put", .block = 2}));
+  EXPECT_TRUE(pool.may_be_in("/usr/lib/libpool.so.1"));
+  EXPECT_TRUE(pool.may_be_in("/opt/ml/trainer"));
+  EXPECT_FALSE(pool.may_be_in("/home/bob/trainer"));
+}
+
 TEST(Config, TakesAGroupByNameOrNumber) {
   EXPECT_EQ(parsed("access.group = 'root'").access.group, 0);
   EXPECT_EQ(parsed("access.group = 61003").access.group, 61003);
@@ -77,6 +97,21 @@ TEST(Config, NamesTheLineAndWhatWasExpected) {
       {"[[include]]\nuser = “bob”", "straight quotes"},
       {"watch_only\u00a0= true", "no-break space"},
       {"# old Mac\rwatch_only = true", "line endings"},
+      {"allocator = 'jemalloc'", "written [[allocator]]"},
+      {"\n[[allocator]]", "leakd.toml:2: allocator: expected a line such as allocate ="},
+      {"[[allocator]]\nallocate = 'get(size)'", "every block would seem to leak"},
+      {"[[allocator]]\nalocate = 'get(size)'", R"(did you mean "allocate"?)"},
+      {"[[allocator]]\nallocate = 'get'", "leakd.toml:2: allocator.allocate: in \"get\", expected a symbol with its"},
+      {"[[allocator]]\nallocate = 'void* get(size)'", "no type"},
+      {"[[allocator]]\nallocate = 'Pool::get(_, size)'", "mangled"},
+      {"[[allocator]]\nallocate = 'get(pool, size)'", R"(argument 1 is "pool"; expected size, count, result, or _)"},
+      {"[[allocator]]\nallocate = 'get(block, size)'", R"(argument 1 is "block")"},
+      {"[[allocator]]\nallocate = 'get(size, size)'", "size is named twice"},
+      {"[[allocator]]\nallocate = 'get(_,_,_,_,_,_,size)'", "among the first 6"},
+      {"[[allocator]]\nallocate = 'get()'", "expected an argument named size"},
+      {"[[allocator]]\nresize = 'grow(size)'", "expected an argument named block"},
+      {"[[allocator]]\nfree = 3", "expected a function such as"},
+      {"[[allocator]]\nallocate = 'get(size)'\nfree = 'get(block)'", "get is listed twice"},
       {"zz = 1\naa = 2", "leakd.toml:1: unknown key \"zz\""},
       {"zz = 1\naa = 2", "\nleakd.toml:2: unknown key \"aa\""},
   };

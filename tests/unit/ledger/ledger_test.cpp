@@ -30,6 +30,17 @@ TEST(SizeClass, IsOrderedAndWithinASixteenthOfTheFootprint) {
   EXPECT_EQ(size_class_of(HEAP_PYTHON, PYTHON_BLOCK_BYTES), SIZE_CLASSES - 1);
 }
 
+TEST(SizeClass, BinsHoldTheRequestWithLittleToSpare) {
+  for (uint64_t size = 0; size < 100'000; ++size) {
+    ASSERT_GE(binned_size(size, 2), std::max(size, 16UL));
+    ASSERT_LE(binned_size(size, 2), size + std::max(size / 4, 16UL));
+    ASSERT_LE(binned_size(size, 3), binned_size(size, 2));
+  }
+  EXPECT_EQ(binned_size(2048, 2), 2048);
+  EXPECT_EQ(binned_size(2049, 2), 2560);
+  EXPECT_EQ(binned_size(2049, 3), 2304);
+}
+
 TEST(Timeline, StaysBoundedAndEven) {
   Timeline timeline;
   for (int tick = 1; tick <= 20'000; ++tick) timeline.record({}, {.time = Seconds(0.04 * tick)});
@@ -62,6 +73,51 @@ class Seeded : public testing::TestWithParam<int> {
 };
 
 INSTANTIATE_TEST_SUITE_P(Ledger, Seeded, testing::Range(1, 13));
+
+TEST_P(Seeded, WithoutHeadersTellsALeakFromALargerOrASmallerQueue) {
+  heap_.headerless = true;
+  const auto [leaked, queued] = GetParam() % 2 == 0 ? std::pair(12'000, 50'000) : std::pair(50'000, 12'000);
+  std::vector<Allocation> queue(3000);
+  const Ranking ranking = heap_.capture(40, [&](int step) {
+    heap_.replace(queue[step % queue.size()], kInnocent, between(queued * 0.9, queued * 1.1));
+    heap_.allocate(kLeak, leaked);
+  });
+  expect_only_leak(ranking, kLeak, 100.0 * leaked, 0.15);
+}
+
+TEST_P(Seeded, WithoutHeadersFindsALeakUnderTheChurnOfSmallOldBlocks) {
+  heap_.headerless = true;
+  std::vector<Allocation> cache(50'000);
+  for (Allocation& slot : cache) heap_.replace(slot, kInnocent, between(16, 400));
+  const Ranking ranking = heap_.capture(1, [&](int) {
+    for (int turn = 0; turn < 50; ++turn)
+      heap_.replace(cache[between(0, cache.size() - 1)], kInnocent, between(16, 400));
+    heap_.allocate(kLeak, 30'000);
+  });
+  expect_only_leak(ranking, kLeak, 3e6, 0.15);
+}
+
+TEST_P(Seeded, WithoutHeadersAQueueIsNotBlamedForGrowthElsewhere) {
+  heap_.headerless = true;
+  std::vector<Allocation> queue(3000);
+  const Ranking ranking = heap_.capture(40, [&](int step) {
+    heap_.replace(queue[step % queue.size()], kInnocent, 50'000);
+    heap_.grow_outside_the_heap(50'000);
+  });
+  EXPECT_TRUE(blamed(ranking).empty());
+}
+
+TEST_P(Seeded, WithoutHeadersALeakAndAQueueAreAmbiguousIfGrowthFitsNeither) {
+  heap_.headerless = true;
+  std::vector<Allocation> queue(3000);
+  const Ranking ranking = heap_.capture(40, [&](int step) {
+    heap_.replace(queue[step % queue.size()], kInnocent, 50'000);
+    heap_.allocate(kLeak, 12'000);
+    heap_.grow_outside_the_heap(200'000);
+  });
+  ASSERT_FALSE(ranking.lines.empty());
+  EXPECT_TRUE(std::ranges::all_of(ranking.lines, &GrowingLine::ambiguous));
+}
 
 TEST_P(Seeded, AgreesWithAModelUnderRandomEvents) {
   Ledger ledger;

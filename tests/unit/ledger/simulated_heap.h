@@ -20,7 +20,11 @@ class SimulatedHeap {
 
   Allocation allocate(StackId stack, uint64_t size) {
     const Allocation block{++last_address_, size};
-    if (!capturing_) return block;
+    readings_.resident_bytes += size;
+    if (!capturing_) {
+      last_old_address_ = block.address;
+      return block;
+    }
     const uint32_t size_class = size_class_of(HEAP_MALLOC, size);
     const double chance = sampling_.chances()[size_class];
     ++hits_;
@@ -35,15 +39,20 @@ class SimulatedHeap {
   }
 
   void free(Allocation block) {
+    readings_.resident_bytes -= block.size;
     if (!capturing_ || block.address == 0) return;
     ++hits_;
-    if (!ledger_.blocks().contains(block.address)) {
+    if (headerless && block.address <= last_old_address_) {
+      ++readings_.unsized_frees;
+    } else if (!ledger_.blocks().contains(block.address)) {
       readings_.unsampled_net_bytes[size_class_of(HEAP_MALLOC, block.size)] -= static_cast<int64_t>(block.size);
     }
     ledger_.release(block.address);
   }
 
   void replace(Allocation& slot, StackId stack, uint64_t size) { free(std::exchange(slot, allocate(stack, size))); }
+
+  void grow_outside_the_heap(uint64_t bytes) { readings_.resident_bytes += bytes; }
 
   // Runs `step` 100 times a second: unseen for `before` seconds, then for a capture of ten. A stack's line is its
   // number's tens.
@@ -60,12 +69,14 @@ class SimulatedHeap {
   }
 
   std::mt19937_64 random;
+  bool headerless = false;
 
  private:
   static constexpr Seconds kTick{0.04};
 
   bool capturing_ = false;
   uint64_t last_address_ = 0;
+  uint64_t last_old_address_ = 0;
   uint64_t hits_ = 0;
   Ledger ledger_;
   Timeline timeline_;

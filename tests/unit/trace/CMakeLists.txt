@@ -1,1 +1,1 @@
-leakd_test(trace SOURCES probe_site_test.cpp profiler_race_test.cpp LINKS leakd_trace)
+leakd_test(trace SOURCES control_flow_test.cpp probe_site_test.cpp profiler_race_test.cpp LINKS leakd_trace)

@@ -34,6 +34,13 @@ TEST(ProbeSite, NeedsOnlyItsOwnArgumentsIntact) {
   EXPECT_EQ(site_in({0x48, 0xf7, 0xe6, 0x55, 0xc3}, {.size_argument = 3}), kSteppedEntry);  // mul writes rdx unnamed
 }
 
+TEST(ProbeSite, FollowsAnArgumentIntoAnothersRegister) {
+  const std::vector<uint8_t> shifts{0x48, 0x89, 0xfe, 0x31, 0xff, 0x55, 0xc3};  // mov rsi, rdi; xor edi, edi; push
+  EXPECT_EQ(site_in(shifts).offset, 5);
+  EXPECT_EQ(site_in(shifts).adapt(kFirstArgument).pointer_argument, 2);
+  EXPECT_EQ(site_in({0x89, 0xfe, 0x31, 0xff, 0x55, 0xc3}), kSteppedEntry);  // mov esi, edi keeps only half
+}
+
 TEST(ProbeSite, NeedsTheStackPointerAtTheReturnAddress) {
   EXPECT_EQ(site_in({0x48, 0x83, 0xec, 0x08, 0x55, 0xc3}), kSteppedEntry);  // sub rsp; push
 }
