@@ -37,7 +37,7 @@ def kubectl(start, tmp_path):
         flags = [f"--etcd-servers={etcd}", "--bind-address=127.0.0.1", f"--secure-port={port}", "--allow-privileged"]
         flags += ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--token-auth-file=tokens"]
         flags += [f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}", "--service-account-issuer=test"]
-        flags += [f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"]
+        flags += [f"--service-account-key-file={certificate}", f"--service-account-signing-key-file={key}"]
         # A cluster may forbid privileged pods wherever a namespace does not allow them.
         defaults = {"enforce": "restricted"}
         policy = {"apiVersion": "pod-security.admission.config.k8s.io/v1", "kind": "PodSecurityConfiguration"}

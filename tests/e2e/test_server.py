@@ -60,6 +60,7 @@ def report_once(server, selector, condition):
 
 
 def is_leak(report):
+    assert not any("capture failed" in note for note in report["notes"]) and "ending" not in report, report
     return report["verdict"] == "VERDICT_LEAK"
 
 
@@ -172,8 +173,11 @@ def a_slurm_job_gets_its_report(server):
     assert (report["job"]["id"], process["slurm_job"], process["user"]) == (f"slurm:{job}", job, "alice")
     assert int(report["exhaustion"]["limit_bytes"]) == 1200 * MIB
 
+    server.run(f"systemd-run --unit salloc-double --uid alice --setenv SLURM_JOB_ID={job} sleep infinity")
+    report_once(server, shown(server, "MainPID", "salloc-double"), bool)
     server.run(f"scancel {job}")
     wait_until_idle(server)
+    server.run("systemctl stop salloc-double")
     for suffix in ("txt", "html"):
         assert server.run(f"stat --format '%U %a %F' '{stem}.{suffix}'") == "alice 600 regular file"
     assert "{}:{}".format(*marked_line("batch_names.py")) in server.run(f"cat '{stem}.txt'")
@@ -184,7 +188,7 @@ def a_slurm_job_gets_its_report(server):
 def a_killed_slurm_job_gets_one_and_a_healthy_one_none(server):
     server.run(f"{AS_ALICE} mkdir /home/alice/work")
     submit(server, "--mem 100M --chdir work --output /dev/null --wrap 'sleep 8'")
-    killed = submit(server, f"--mem 60M --chdir work --output /dev/null --wrap 'timeout 600 sh -c \"{LEAK}; kill 0\"'")
+    killed = submit(server, "--mem 60M --chdir work --output /dev/null --wrap 'python3 ../batch_names.py'")
     wait_until_idle(server)
     assert server.run("ls -A /home/alice/work").split() == [f"leakd-{killed}-node1.{end}" for end in ("html", "txt")]
     assert "killed" in server.run(f"cat /home/alice/work/leakd-{killed}-node1.txt").lower()
