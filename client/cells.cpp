@@ -52,6 +52,7 @@ Cell time_left_cell(const v1::Summary& summary) {
 Cell verdict_cell(const v1::Summary& summary) {
   std::string word = verdict_word(summary.verdict(), {});
   if (summary.verdict() == v1::VERDICT_FRAGMENTATION) word = "FRAG";
+  if (summary.verdict() == v1::VERDICT_COPY_ON_WRITE) word = "COW";
   if (is_growth(summary.verdict()) && has_account(summary.memory())) word += ':' + memory_tag(summary.memory(), "");
   return {word, summary.verdict() == v1::VERDICT_STEADY ? "32" : alarm_colour(summary)};
 }

@@ -22,6 +22,7 @@ Lines memory(const v1::Usage& usage) {
   std::string text = amount(usage.anonymous_bytes()) + " anonymous";
   if (usage.shared_bytes() != 0) text += std::format(", {} shared", amount(usage.shared_bytes()));
   if (usage.swapped_bytes() != 0) text += std::format(", {} swapped", amount(usage.swapped_bytes()));
+  if (usage.copied_bytes() != 0) text += std::format("; {} was copied on write", amount(usage.copied_bytes()));
   return {text};
 }
 
@@ -41,7 +42,25 @@ Lines limit(const v1::Report& report) {
     return Lines{std::format("{} ({})", amount(bound.limit_bytes()), printable(bound.limit()))};
   };
   if (report.ending().limit_bytes() != 0) return describe(report.ending());
-  return report.has_exhaustion() ? describe(report.exhaustion()) : Lines{};
+  const bool is_other =
+      std::ranges::contains(report.other_limits(), report.exhaustion().limit(), &v1::Exhaustion::limit);
+  Lines lines = report.has_exhaustion() && !is_other ? describe(report.exhaustion()) : Lines{};
+  for (const v1::Exhaustion& other : report.other_limits()) {
+    const bool counts = other.limit_count() != 0;
+    lines.push_back(std::format("{} of {} used ({}), reached in {}",
+                                counts ? grouped(other.used()) : amount(other.used()),
+                                counts ? grouped(other.limit_count()) : amount(other.limit_bytes()),
+                                printable(other.limit()), duration(other.seconds_left())));
+  }
+  return lines;
+}
+
+Lines causes(const v1::Report& report) {
+  Lines lines;
+  for (const v1::Cause& cause : report.causes()) {
+    if (!cause.evidence().empty()) lines.push_back(cause_tag(cause.kind()) + ": " + printable(cause.evidence()));
+  }
+  return lines;
 }
 
 std::string per_minute(double per_second) {
@@ -148,6 +167,7 @@ std::vector<Evidence> evidence_of(const v1::Report& report, const Palette& palet
   add("Pool", accounts(report, v1::MEMORY_POOL, palette));
   add("Pinned", accounts(report, v1::MEMORY_PINNED, palette));
   add("Growth", growth(report.growth()));
+  add("Cause", causes(report));
   add("Limit", limit(report));
   add("Heap", hints(report.heap_sizes(), size_hint));
   add("Objects", hints(report.python_types(), type_hint));

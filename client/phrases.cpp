@@ -56,9 +56,28 @@ std::string memory_tag(v1::Memory memory, std::string_view device) {
       return "pinned";
     case v1::MEMORY_POOL:
       return "pool" + place;
+    case v1::MEMORY_MAPPING:
+      return cause_tag(v1::Cause::KIND_MAPPINGS);
+    case v1::MEMORY_SHARED:
+      return cause_tag(v1::Cause::KIND_SHARED_MEMORY);
     default:
       return "other";
   }
+}
+
+std::string cause_tag(v1::Cause::Kind kind) {
+  constexpr std::array kTags{"other", "heap", "mapping", "threads", "shared", "holes", "copies", "faults"};
+  return kTags[static_cast<size_t>(kind) < kTags.size() ? kind : 0];
+}
+
+std::string finding_tag(const v1::Finding& finding) {
+  return finding.cause() > v1::Cause::KIND_BLOCKS ? cause_tag(finding.cause())
+                                                  : memory_tag(finding.memory(), finding.device());
+}
+
+std::string countdown(std::string_view limit, double seconds_left) {
+  const bool on_memory = limit != "vm.max_map_count" && limit != "RLIMIT_NOFILE" && limit != "/dev/shm";
+  return std::format("{}limit reached in {}", on_memory ? "" : std::format("{} ", limit), duration(seconds_left));
 }
 
 std::string memory_title(v1::Memory memory, std::string_view device) {
@@ -89,6 +108,8 @@ std::string verdict_word(v1::Verdict verdict, const Palette& palette) {
       return palette.doubtful("GROWING");
     case v1::VERDICT_FRAGMENTATION:
       return palette.doubtful("FRAGMENTATION");
+    case v1::VERDICT_COPY_ON_WRITE:
+      return palette.doubtful("COPY_ON_WRITE");
     case v1::VERDICT_STEADY:
       return palette.good("STEADY");
     default:
@@ -116,7 +137,7 @@ std::string suspect_summary(const v1::Suspect& suspect, const Palette& palette) 
   const bool apart = has_account(suspect.memory());
   if (apart) text += "  " + memory_title(suspect.memory(), suspect.device());
   if (suspect.bytes_per_second() > 0) text += (apart ? " " : "  ") + rate(suspect.bytes_per_second());
-  if (suspect.has_seconds_left()) text += ", limit reached in " + duration(suspect.seconds_left());
+  if (suspect.has_seconds_left()) text += ", " + countdown(suspect.limit(), suspect.seconds_left());
   if (suspect.has_line()) text += "  " + palette.strong(short_place(suspect.line()));
   return text;
 }

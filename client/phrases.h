@@ -28,6 +28,13 @@ std::string device_name(std::string_view device);  // a UUID is cut to "GPU-5f3a
 // For a row: "heap", "gpu cuda:0", "pool".
 std::string memory_tag(v1::Memory memory, std::string_view device);
 
+// Likewise, by its cause where the memory alone does not say it: "threads", "copies", "faults".
+std::string finding_tag(const v1::Finding& finding);
+std::string cause_tag(v1::Cause::Kind kind);
+
+// "limit reached in 2 h", or the limit's name where it is not one on memory.
+std::string countdown(std::string_view limit, double seconds_left);
+
 // For a sentence: "host memory", "GPU memory (cuda:0)", "pool memory (host)".
 std::string memory_title(v1::Memory memory, std::string_view device);
 

@@ -43,11 +43,10 @@ std::string headline(const v1::Report& report, const Palette& palette) {
 }
 
 // `figures` gives the columns before the kind of memory.
-std::string finding_rows(const Findings& findings, const auto& figures, const Palette& palette) {
-  size_t tag_width = 0;
+std::string finding_rows(const Findings& findings, const auto& figures, const Palette& palette, size_t tag_width = 0) {
   size_t place_width = 0;
   for (const auto& finding : findings) {
-    tag_width = std::max(tag_width, memory_tag(finding.memory(), finding.device()).size());
+    tag_width = std::max(tag_width, finding_tag(finding).size());
     if (!finding.line().source().empty()) place_width = std::max(place_width, short_place(finding.line()).size());
   }
 
@@ -55,8 +54,7 @@ std::string finding_rows(const Findings& findings, const auto& figures, const Pa
   for (const auto& finding : findings) {
     const std::string source = source_text(finding.line());
     const std::string place = std::format("{:<{}}", short_place(finding.line()), source.empty() ? 0 : place_width);
-    text += std::format("{}  {:<{}}  {}", figures(finding), memory_tag(finding.memory(), finding.device()), tag_width,
-                        palette.strong(place));
+    text += std::format("{}  {:<{}}  {}", figures(finding), finding_tag(finding), tag_width, palette.strong(place));
     if (!source.empty()) text += "   " + palette.code(source);
     text += '\n';
     for (const auto& remark : remarks_on(finding, palette)) text += std::format("{}{}\n", kRemarkIndent, remark);
@@ -69,10 +67,27 @@ std::string findings_table(const v1::Report& report, const Palette& palette) {
   for (const auto& finding : report.findings()) {
     rate_width = std::max(rate_width, rate(finding.bytes_per_second()).size());
   }
-  const auto figures = [rate_width](const v1::Finding& finding) {
-    return std::format("{:>5}  {:>{}}", percent(finding.share()), rate(finding.bytes_per_second()), rate_width);
+  size_t tag_width = 0;
+  const auto lineless = lineless_rows(report);
+  for (const auto& finding : report.findings()) tag_width = std::max(tag_width, finding_tag(finding).size());
+  for (const LinelessRow& row : lineless) {
+    rate_width = std::max(rate_width, rate(row.bytes_per_second).size());
+    tag_width = std::max(tag_width, row.tag.size());
+  }
+  const auto figures = [rate_width](double share, double bytes_per_second) {
+    return std::format("{:>5}  {:>{}}", percent(share), rate(bytes_per_second), rate_width);
   };
-  std::string text = finding_rows(report.findings(), figures, palette);
+  std::string before;
+  std::string after;
+  for (const LinelessRow& row : lineless) {
+    const bool leads = report.findings().empty() || row.share > report.findings(0).share();
+    (leads ? before : after) +=
+        std::format("{}  {:<{}}  {}\n", figures(row.share, row.bytes_per_second), row.tag, tag_width, row.words);
+  }
+  const auto of_finding = [&](const v1::Finding& finding) {
+    return figures(finding.share(), finding.bytes_per_second());
+  };
+  std::string text = before + finding_rows(report.findings(), of_finding, palette, tag_width) + after;
   if (!text.empty() && report.unexplained_share() >= kShareWorthARow) {
     text += std::format("{:>5}  not explained\n", percent(report.unexplained_share()));
   }
@@ -81,6 +96,26 @@ std::string findings_table(const v1::Report& report, const Palette& palette) {
 
 }  // namespace
 
+std::vector<LinelessRow> lineless_rows(const v1::Report& report) {
+  std::vector<LinelessRow> rows;
+  for (const v1::Cause& cause : report.causes()) {
+    if (cause.kind() == v1::Cause::KIND_UNEXPLAINED) continue;
+    const bool holes = cause.kind() == v1::Cause::KIND_FRAGMENTATION;
+    const bool apart = has_account(report.memory());
+    LinelessRow row{cause.share(), cause.bytes_per_second(),
+                    apart ? memory_tag(report.memory(), report.device()) : cause_tag(cause.kind()),
+                    holes ? "free space between live blocks" : "no line is known"};
+    for (const v1::Finding& finding : report.findings()) {
+      if (finding.cause() != cause.kind()) continue;
+      row.share -= finding.share();
+      row.bytes_per_second -= finding.bytes_per_second();
+      row.words = "other lines, or none known";
+    }
+    if (row.share >= kShareWorthARow && !(holes && apart)) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
 std::string outcome_word(const v1::Report& report, const Palette& palette) {
   return was_oom_killed(report) ? palette.bad("OOM-KILLED") : verdict_word(report.verdict(), palette);
 }
@@ -88,12 +123,17 @@ std::string outcome_word(const v1::Report& report, const Palette& palette) {
 std::string answer_text(const v1::Report& report) {
   if (was_oom_killed(report)) return cause_of_death(report);
   const bool ended = report.process().ended();
-  if (report.verdict() == v1::VERDICT_UNKNOWN) return ended ? "it ended too early to tell" : "too early to tell";
+  const v1::Exhaustion& end = report.exhaustion();
+  const std::string left = report.has_exhaustion() && !ended ? ", " + countdown(end.limit(), end.seconds_left()) : "";
+  if (report.verdict() == v1::VERDICT_UNKNOWN) return ended ? "it ended too early to tell" : "too early to tell" + left;
   std::string text = memory_title(report.memory(), report.device());
-  if (report.verdict() == v1::VERDICT_STEADY) return text + (ended ? " was not growing" : " is not growing");
+  if (report.verdict() == v1::VERDICT_STEADY) return text + (ended ? " was not growing" : " is not growing") + left;
   text += ' ' + (report.has_growth() ? rate(report.growth().bytes_per_second()) : ended ? "grew" : "grows");
-  if (report.has_exhaustion() && !ended) text += ", limit reached in " + duration(report.exhaustion().seconds_left());
-  if (report.verdict() == v1::VERDICT_FRAGMENTATION) text += ", reserved but not used";
+  text += left;
+  if (report.verdict() == v1::VERDICT_FRAGMENTATION) {
+    text += has_account(report.memory()) ? ", reserved but not used" : ", freed but not given back";
+  }
+  if (report.verdict() == v1::VERDICT_COPY_ON_WRITE) text += ", in copies of its parent's pages";
   if (report.verdict() == v1::VERDICT_GROWING) text += ended ? ", cause not known" : ", cause not known yet";
   return text;
 }
@@ -110,6 +150,10 @@ std::vector<std::string> remarks_on(const v1::Finding& finding, const Palette& p
     const auto& frame = finding.thread().main_thread();
     remarks.push_back("while the main thread was at " + palette.strong(short_place(frame)));
     if (const auto source = source_text(frame); !source.empty()) remarks.back() += "   " + palette.code(source);
+  }
+  if (finding.cause() == v1::Cause::KIND_PAGE_FAULTS) {
+    remarks.push_back(
+        palette.doubtful("weaker evidence: this line touched the pages first, and need not be what keeps them"));
   }
   if (finding.ambiguous()) remarks.push_back(palette.doubtful("uncertain: a queue holds blocks of this size too"));
   return remarks;

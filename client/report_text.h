@@ -10,6 +10,15 @@ namespace leakd::client {
 
 inline constexpr double kShareWorthARow = 0.005;
 
+// The part of a cause that no finding stands for.
+struct LinelessRow {
+  double share;
+  double bytes_per_second;
+  std::string tag;
+  std::string words;
+};
+std::vector<LinelessRow> lineless_rows(const v1::Report& report);
+
 // The verdict, or OOM-KILLED.
 std::string outcome_word(const v1::Report& report, const Palette& palette);
 

@@ -1,4 +1,4 @@
-foreach(part IN ITEMS target config nvml watch census stacks python ledger diagnose accounts trace store engine serve)
+foreach(part IN ITEMS target config nvml watch census stacks python ledger diagnose accounts trace causes store engine serve)
   add_subdirectory(${part})
 endforeach()
 

@@ -1,4 +1,4 @@
-foreach(part IN ITEMS common config watch census stacks python ledger diagnose accounts trace store engine serve client)
+foreach(part IN ITEMS common config watch census stacks python ledger diagnose accounts trace causes store engine serve client)
   add_subdirectory(unit/${part})
 endforeach()
 add_subdirectory(workloads)

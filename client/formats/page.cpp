@@ -73,11 +73,14 @@ std::string findings_markup(const v1::Report& report, bool all_frames) {
   for (const auto& finding : report.findings()) {
     html += std::format(
         R"(<details><summary>{}<span class="rate">{}</span><span class="tag">{}</span><b>{}</b><code>{}</code>)",
-        share_bar(finding.share()), rate(finding.bytes_per_second()),
-        escaped(memory_tag(finding.memory(), finding.device())), escaped(short_place(finding.line())),
-        escaped(source_text(finding.line())));
+        share_bar(finding.share()), rate(finding.bytes_per_second()), escaped(finding_tag(finding)),
+        escaped(short_place(finding.line())), escaped(source_text(finding.line())));
     for (const auto& remark : remarks_on(finding, kColours)) html += std::format("<small>{}</small>", markup(remark));
     html += std::format("</summary><pre>{}</pre></details>\n", markup(stacks_text(finding, {kColours, all_frames})));
+  }
+  for (const LinelessRow& row : lineless_rows(report)) {
+    html += std::format(R"(<p class="unexplained">{}<span class="rate">{}</span><span class="tag">{}</span>{}</p>)",
+                        share_bar(row.share), rate(row.bytes_per_second), escaped(row.tag), escaped(row.words));
   }
   if (!html.empty() && report.unexplained_share() >= kShareWorthARow) {
     html += std::format("<p class=\"unexplained\">{}not explained</p>\n", share_bar(report.unexplained_share()));

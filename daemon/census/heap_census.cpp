@@ -88,7 +88,7 @@ class Survey {
 
   void count_program_break(AddressRange range) {
     if (range.end == 0) return;
-    tally_.add_heap();
+    tally_.add_heap(range);
     ChunkWalk walk(memory_, false, [&] {
       const uint64_t top = top_of(main_.arena);
       return top >= range.start && top < range.end + kMostBreakGrowth ? top : range.end - kFenceBytes;
@@ -107,7 +107,7 @@ class Survey {
       if (page == ResidentMemory::Page::kSwapped) tally_.add_unseen({start, start + kThreadHeapBytes});
       const auto heap = page == ResidentMemory::Page::kResident ? glibc::thread_heap_at(target_, start) : std::nullopt;
       if (!heap) continue;
-      tally_.add_heap();
+      tally_.add_heap({start, start + kThreadHeapBytes}, true);
       ChunkWalk(memory_, true, [&] {
         const uint64_t size = target_.read<glibc::ThreadHeapHeader>(start).value_or(glibc::ThreadHeapHeader{}).size;
         return limit_in({start, start + std::min(size, kThreadHeapBytes)}, heap->arena);
@@ -139,14 +139,16 @@ class Survey {
     if (!header) return std::nullopt;
     if (const auto length = glibc::mmapped_length(*header); length && *length <= range.end - range.start) {
       tally_.add_block(range.start, *length);
+      tally_.add_mmapped({range.start, range.start + *length});
       mmapped_bytes_ += *length;
       return range.start + *length;
     }
     if (!main_arena_strayed_ || header->previous_size != 0 || !header->previous_in_use()) return std::nullopt;
     ChunkWalk walk(memory_, false, [&] { return limit_in(range, main_.arena); });
     if (!walk.starts_chunks(range.start)) return std::nullopt;
-    tally_.add_heap();
-    return glibc::round_up(std::max(walk.count_from(range.start, tally_), range.start + 1), kPageBytes);
+    const uint64_t end = glibc::round_up(std::max(walk.count_from(range.start, tally_), range.start + 1), kPageBytes);
+    tally_.add_heap({range.start, end});
+    return end;
   }
 
   const Target& target_;

@@ -25,7 +25,12 @@ struct HeapCensus {
 
   std::map<uint64_t, uint64_t> blocks;  // in use, by chunk size
   uint64_t used_bytes = 0;
-  uint64_t free_bytes = 0;  // between blocks, resident or not; not the unused end of a heap
+  uint64_t free_bytes = 0;       // between blocks, resident or not; not the unused end of a heap
+  uint64_t trimmable_bytes = 0;  // of the free ones, those in whole pages
+  uint64_t mmapped_bytes = 0;    // of the used ones, those in blocks that have a mapping each
+  std::vector<AddressRange> main_heaps;
+  std::vector<AddressRange> thread_heaps;
+  std::vector<AddressRange> huge_blocks;  // of 1 MiB or more, with a mapping each
   uint32_t heaps = 0;
   uint32_t tears = 0;  // times that the job changed a header under the walk; each hides a block or a few
   bool complete = true;

@@ -15,8 +15,19 @@ class Tally {
     ++in_cell_[chunk_bytes];
   }
 
-  void add_free(uint64_t bytes) { census_.free_bytes += bytes; }
-  void add_heap() { ++census_.heaps; }
+  void add_free(uint64_t bytes) {
+    constexpr uint64_t kEdges = 4096;  // a hole shares about a page with its neighbours
+    census_.free_bytes += bytes;
+    census_.trimmable_bytes += bytes - std::min(bytes, kEdges);
+  }
+  void add_mmapped(AddressRange block) {
+    census_.mmapped_bytes += block.end - block.start;
+    if (block.end - block.start >= 1 << 20) census_.huge_blocks.push_back(block);
+  }
+  void add_heap(AddressRange range, bool of_thread = false) {
+    ++census_.heaps;
+    (of_thread ? census_.thread_heaps : census_.main_heaps).push_back(range);
+  }
   void add_tear() { ++census_.tears; }
   void add_unseen(AddressRange range);
 

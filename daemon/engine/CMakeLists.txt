@@ -1,10 +1,10 @@
 # Apart, as it needs neither a kernel nor a clock.
-leakd_library(verdict SOURCES account.cpp case_file.cpp explanation.cpp focus.cpp LINKS leakd_diagnose absl::btree)
+leakd_library(verdict SOURCES account.cpp case_file.cpp explanation.cpp focus.cpp stocks.cpp LINKS leakd_diagnose absl::btree)
 
 leakd_library(engine
-  SOURCES account_desk.cpp account_monitor.cpp alert_desk.cpp analyst.cpp capture.cpp census_pair.cpp dispatcher.cpp
+  SOURCES account_desk.cpp account_monitor.cpp alert_desk.cpp analyst.cpp capture.cpp cause_study.cpp census_pair.cpp dispatcher.cpp
           library_scout.cpp messages.cpp profile.cpp registry.cpp stack_names.cpp
-  LINKS leakd_census leakd_config leakd_nvml leakd_proto leakd_trace leakd_verdict leakd_watch absl::btree)
+  LINKS leakd_causes leakd_census leakd_config leakd_nvml leakd_proto leakd_trace leakd_verdict leakd_watch absl::btree)
 
 # What the API asks of the engine.
 leakd_library(answers

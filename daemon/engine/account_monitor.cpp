@@ -11,18 +11,13 @@ namespace {
 
 constexpr Seconds kLookForQuestionsEvery{0.5};
 constexpr double kAnswersPerSpan = 24;
-constexpr size_t kMostAccountLines = 20;
-constexpr size_t kMostAccountPaths = 5;
 constexpr size_t kMostHoldersNamed = 256;
 
 // Those that no frame can answer for are left out.
 std::vector<Finding> name_lines(std::span<const GrowingLine> lines, StackNames& names) {
   std::vector<Finding> findings;
-  for (const GrowingLine& line : lines | std::views::take(kMostAccountLines)) {
-    Finding finding{line.bytes_per_second, line.repeated, line.ambiguous, {}, line.live_bytes, line.live_blocks};
-    for (const auto& [id, rate] : line.stacks | std::views::take(kMostAccountPaths)) {
-      finding.paths.push_back({rate, names.name(id)});
-    }
+  for (const GrowingLine& line : lines | std::views::take(Finding::kMost)) {
+    Finding finding = names.finding_of(line);
     if (finding.paths.front().stack.head) findings.push_back(std::move(finding));
   }
   return findings;

@@ -51,6 +51,9 @@ void log(const Event* happened) {
   const std::string who = std::format("{}{} (pid {})", event.payload.whole_job() ? "the job of " : "",
                                       printable(suspect.process().name()), suspect.process().pid());
   if (event.change == AlertChange::kResolved) return spdlog::info("{}: {}", who, event.reason);
+  if (suspect.verdict() < v1::VERDICT_GROWING && suspect.has_seconds_left()) {
+    return spdlog::warn("{} reaches {} in {}", who, suspect.limit(), format_duration(Seconds(suspect.seconds_left())));
+  }
   const v1::Frame& line = suspect.line();
   const Frame frame{.file = line.file(), .line = line.line(), .module = line.module(), .offset = line.offset()};
   spdlog::warn(
@@ -82,7 +85,7 @@ bool AlertDesk::review(ProcessId id, Seconds now) {
   alerts_.reconfigure(registry_.config().alerts);
   const auto [account, trend, conclusion, time_left] = focus_of(*process);
   const Frame* line = conclusion.leaking_line();
-  const SubjectState state{.growing = trend->direction == Direction::kGrowing,
+  const SubjectState state{.growing = trend->direction == Direction::kGrowing || time_left.has_value(),
                            .line = line != nullptr ? describe_line(*line) : "",
                            .bytes_per_second = conclusion.bytes_per_second,
                            .time_left = left_of(time_left)};
@@ -128,7 +131,8 @@ std::vector<v1::Suspect> AlertDesk::suspects() const {
   for (const ProcessId id : registry_.active()) {
     const ProcessState* process = registry_.at(id);
     if (process == nullptr || process->ended) continue;
-    if (focus_of(*process).conclusion.verdict >= Verdict::kGrowing) suspects.push_back(suspect_of(*process));
+    const Focus focus = focus_of(*process);
+    if (focus.conclusion.verdict >= Verdict::kGrowing || focus.time_left) suspects.push_back(suspect_of(*process));
   }
   for (const std::string& id : registry_.active_jobs()) {
     const JobState* job = registry_.job(id);

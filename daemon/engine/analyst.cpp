@@ -5,12 +5,10 @@
 
 #include "common/clock.h"
 #include "common/units.h"
+#include "daemon/diagnose/fragmentation.h"
 
 namespace leakd {
 namespace {
-
-constexpr size_t kMostFindings = 20;
-constexpr size_t kMostPaths = 5;
 
 // The extent of glibc's arenas, whether in use or free.
 std::optional<double> heap_bytes(const Target& target) {
@@ -36,7 +34,6 @@ void Analyst::begin() {
 // Kept blocks split the free space between them into holes that later requests do not fit, so a leak can cost several
 // times its own bytes. Where the blocks are but a sliver of the heap's growth, the holes are the cause, not they.
 void Analyst::add_pinned_holes(CaptureResult& result) {
-  constexpr double kLeastKeptShare = 0.2;
   if (const auto now = heap_bytes(program_.target); now && first_heap_bytes_) {
     heap_bytes_per_second_ = (*now - *first_heap_bytes_) / (monotonic_now() - began_).count();
   }
@@ -48,10 +45,7 @@ void Analyst::add_pinned_holes(CaptureResult& result) {
   }
   const double holes = std::min(heap_bytes_per_second_, result.resident_bytes_per_second) - found;
   if (!result.resident_keeps_rising || holes <= 0.3 * kept || kept < kLeastKeptShare * (kept + holes)) return;
-  for (Finding& finding : result.findings | std::views::filter(&Finding::repeated)) {
-    finding.bytes_per_second *= 1 + holes / kept;
-    for (Finding::Path& path : finding.paths) path.bytes_per_second *= 1 + holes / kept;
-  }
+  for (Finding& finding : result.findings | std::views::filter(&Finding::repeated)) finding.scale(1 + holes / kept);
   result.notes.push_back(std::format("About {:.0f}% of the growth is free space in the heap between the kept blocks.",
                                      100 * holes / (kept + holes)));
 }
@@ -77,7 +71,7 @@ void Analyst::add_finding(const GrowingLine& line, const Evidence& evidence, Cap
                   .live_blocks = line.live_blocks};
   double allocated = 0;
   double resident = 0;
-  for (const auto& [id, bytes_per_second] : line.stacks | std::views::take(kMostPaths)) {
+  for (const auto& [id, bytes_per_second] : line.stacks | std::views::take(Finding::kMostPaths)) {
     finding.paths.push_back({bytes_per_second * resident_share(id, evidence.holdings.at(id)), names_.name(id)});
     allocated += bytes_per_second;
     resident += finding.paths.back().bytes_per_second;
@@ -121,8 +115,9 @@ CaptureResult Analyst::analyse(const Recording& recording) {
                        .cost_share = recording.effort.cost / std::max(recording.effort.elapsed, Seconds(0.001)),
                        .resident_bytes_per_second = ranking.resident_bytes_per_second,
                        .resident_keeps_rising = ranking.resident_keeps_rising,
-                       .largest_resident_drop = ranking.largest_resident_drop};
-  for (const GrowingLine& line : ranking.lines | std::views::take(kMostFindings)) {
+                       .largest_resident_drop = ranking.largest_resident_drop,
+                       .large_block_share = recording.large_block_share};
+  for (const GrowingLine& line : ranking.lines | std::views::take(Finding::kMost)) {
     add_finding(line, *recording.evidence, result);
   }
   if (program_.subject == SUBJECT_HEAP) add_pinned_holes(result);

@@ -14,6 +14,9 @@ constexpr Seconds kBetweenCensuses{1};
 constexpr Seconds kProgressEvery{0.25};
 constexpr Seconds kShortestRecording{2};
 constexpr Seconds kTimeToLoadLibc{1};
+constexpr Seconds kTimeToShowPromise{3};
+constexpr Seconds kLongestStudyAlone{20};
+constexpr double kExplainedEnough = 0.9;
 
 void pause(Seconds duration, const std::stop_token& stop) {
   std::mutex mutex;
@@ -51,6 +54,7 @@ void Capture::run(const std::stop_token& stop) {
     if (next == Next::kFollowExec) program = open_after_exec(stop);
     next = program.and_then([&](const auto& opened) { return record(*opened, stop); });
   } while (next && next != Next::kFinish && !stop.stop_requested());
+  study_.reset();
   program = {};    // nothing of the job stays open
   malloc_trim(0);  // and the room that its stacks took goes back
 
@@ -95,6 +99,7 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
   options.count_small_blocks |= options.python_objects;
   if (stop.stop_requested()) return Next::kFinish;
 
+  if (order_.causes.patient) start_study(program);
   const auto recorder = unless_out_of_threads([&] { return Recorder::start(program, tracing_, options); });
   if (!recorder) return std::unexpected(recorder.error());
   const std::stop_callback on_stop(stop, [&] { (*recorder)->stop(); });
@@ -115,6 +120,8 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
     result.python_objects = options.python_objects;
     result.heap_sizes = counted.heap_sizes;
     result.python_types = counted.python_types;
+    const CaptureResult of_heap = result;
+    add_causes(program, recording, result);
     if (!recording.ending) {
       add_objects |= misses_python_objects(program, result, recording);
       if (add_objects) (*recorder)->stop();
@@ -124,9 +131,51 @@ Result<Capture::Next> Capture::record(Program& program, const std::stop_token& s
     order_.recording.python_objects |= add_objects;
     const Next next = add_objects && recording.ending == Ending::kStopped ? Next::kAddPythonObjects
                                                                           : explain_ending(*recording.ending, result);
+    const bool lacks_time = recording.ending == Ending::kBudget && !order_.speculative &&
+                            result.explained_bytes_per_second() <= kExplainedEnough * result.resident_bytes_per_second;
     publish(recording, std::move(result));
+    if (lacks_time && study() != nullptr) study_alone(recording, of_heap, stop);
+    if (next == Next::kFollowExec) study_.reset();
     earlier_ += recording.effort;
     return next;
+  }
+}
+
+void Capture::start_study(Program& program) {
+  if (study_ || !of_heap()) return;
+  study_ = CauseStudy::start(program.target, tracing_, order_.causes, order_.allocators);
+  if (!*study_ && study_->error().kind != Failure::kNotFound) {
+    program.modules.add_problem(std::format("Only the heap is looked at: {}.", study_->error().message));
+  }
+}
+
+// A study takes censuses and samples faults, so a leak that is plainly the heap's goes without one.
+void Capture::add_causes(Program& program, const Recording& recording, CaptureResult& result) {
+  if (study() != nullptr) return study()->add_to(result);
+  const double growth =
+      std::max(result.resident_bytes_per_second, (1 - result.cost_share) * order_.watched_bytes_per_second);
+  const bool has_looked =
+      recording.effort.elapsed >= kShortestRecording || (recording.ending == Ending::kBudget && !order_.speculative);
+  if (has_looked && result.explained_bytes_per_second() <= kExplainedEnough * growth) start_study(program);
+}
+
+// The heap's probes have spent the budget, but the study costs next to nothing, and fragmentation takes time to show.
+void Capture::study_alone(const Recording& recording, const CaptureResult& of_heap, const std::stop_token& stop) {
+  study()->begin();
+  const Seconds began = monotonic_now();
+  for (Seconds elapsed{}; elapsed < kLongestStudyAlone && !study()->ended() && !stop.stop_requested();) {
+    pause(Seconds(0.75), stop);
+    elapsed = monotonic_now() - began;
+    CaptureResult result = of_heap;
+    study()->add_to(result);
+    const bool adds = std::ranges::any_of(result.findings,
+                                          [](const Finding& finding) { return finding.cause != CauseKind::kBlocks; }) ||
+                      result.lineless_bytes_per_second() > 0;
+    if (!adds && elapsed > kTimeToShowPromise && !study()->may_be_fragmenting()) return;
+    if (!adds) continue;
+    Recording longer = recording;
+    longer.effort.elapsed += elapsed;
+    publish(longer, std::move(result));
   }
 }
 
@@ -139,9 +188,7 @@ bool Capture::misses_python_objects(const Program& program, const CaptureResult&
   if (std::min(left, recording.effort.elapsed + Seconds(0.3)) < kShortestRecording) return false;
   const double growth = result.resident_bytes_per_second * result.span.count();
   const bool grows = result.resident_keeps_rising || (order_.automatic && growth > 8 * kLeastGrowthBytes);
-  const double explained =
-      std::ranges::fold_left(result.findings | std::views::transform(&Finding::bytes_per_second), 0.0, std::plus{});
-  return grows && explained < 0.7 * result.resident_bytes_per_second;
+  return grows && result.explained_bytes_per_second() < 0.7 * result.resident_bytes_per_second;
 }
 
 Capture::Next Capture::explain_ending(Ending ending, CaptureResult& result) {
@@ -163,6 +210,11 @@ Capture::Next Capture::explain_ending(Ending ending, CaptureResult& result) {
 void Capture::publish(const Recording& recording, std::optional<CaptureResult> result) {
   Effort total = earlier_;
   total += recording.effort;
+  if (study() != nullptr) {
+    const Effort of_study = study()->effort();
+    total.cost += of_study.cost;
+    total.lost_events += of_study.lost_events;
+  }
   const std::scoped_lock lock(mutex_);
   CaptureRecord& record = state_.record;
   record.duration = total.elapsed;

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "daemon/engine/analyst.h"
+#include "daemon/engine/cause_study.h"
 #include "daemon/engine/census_pair.h"
 #include "daemon/trace/recorder.h"
 
@@ -16,6 +17,9 @@ struct CaptureOrder {
   bool automatic = false;  // nobody waits for it, so it takes time for a census first
   RecordingOptions recording;
   std::vector<OwnAllocator> allocators;
+  CauseOptions causes;  // a patient study starts at once, and any other only if the heap leaves growth unexplained
+  double watched_bytes_per_second = 0;
+  bool speculative = false;
 };
 
 // One capture of one process, on a thread of its own. It starts its recording again after an exec, and when it
@@ -43,10 +47,14 @@ class Capture {
  private:
   enum class Next { kFinish, kFollowExec, kAddPythonObjects };
 
+  CauseStudy* study() const { return study_ && *study_ ? (*study_)->get() : nullptr; }
   bool of_heap() const { return order_.recording.pool == 0; }
   void run(const std::stop_token& stop);
   Result<std::unique_ptr<Program>> open_after_exec(const std::stop_token& stop) const;
   Result<Next> record(Program& program, const std::stop_token& stop);
+  void start_study(Program& program);
+  void add_causes(Program& program, const Recording& recording, CaptureResult& result);
+  void study_alone(const Recording& recording, const CaptureResult& of_heap, const std::stop_token& stop);
   bool misses_python_objects(const Program& program, const CaptureResult& result, const Recording& recording) const;
   Next explain_ending(Ending ending, CaptureResult& result);
   void publish(const Recording& recording, std::optional<CaptureResult> result);
@@ -54,7 +62,8 @@ class Capture {
   const Target process_;
   const Tracing tracing_;
   CaptureOrder order_;
-  Effort earlier_;  // of the recordings before this one
+  Effort earlier_;                                            // of the recordings before this one
+  std::optional<Result<std::unique_ptr<CauseStudy>>> study_;  // once one has been tried
   std::vector<std::string> notes_;
   std::string ending_;
 

@@ -9,6 +9,7 @@
 
 #include "common/frame.h"
 #include "common/seconds.h"
+#include "daemon/diagnose/cause.h"
 
 namespace leakd {
 
@@ -33,6 +34,9 @@ struct NamedStack {
 
 // A line that grew during a capture.
 struct Finding {
+  static constexpr size_t kMost = 20;
+  static constexpr size_t kMostPaths = 5;
+
   struct Path {
     double bytes_per_second;
     NamedStack stack;
@@ -43,8 +47,14 @@ struct Finding {
   std::vector<Path> paths;  // heaviest first; never empty
   double live_bytes = 0;
   double live_blocks = 0;
+  CauseKind cause = CauseKind::kBlocks;
+  bool fills_block = false;  // its page faults are in one huge block, which no other line's memory passes through
 
   const Frame& line() const { return *paths.front().stack.head; }
+  void scale(double factor) {
+    bytes_per_second *= factor;
+    for (Path& path : paths) path.bytes_per_second *= factor;
+  }
 };
 
 // What a capture did. It is kept longer than what the capture found.
@@ -76,6 +86,7 @@ struct CaptureResult {
   Seconds span{};   // that the rates cover; zero if there was too little to judge
   double cost_share = 0;
   std::vector<Finding> findings;  // fastest first
+  std::vector<Diagnosis> diagnoses;
   double resident_bytes_per_second = 0;
   bool resident_keeps_rising = false;
   double largest_resident_drop = 0;
@@ -85,6 +96,20 @@ struct CaptureResult {
   std::vector<CensusRate> heap_sizes;
   std::vector<CensusRate> python_types;
   std::shared_ptr<const CaptureProfile> profile;
+  double large_block_share = 0;  // of the bytes that were asked of the heap
+
+  double lineless_bytes_per_second() const {
+    double sum = 0;
+    for (const Diagnosis& diagnosis : diagnoses) sum += diagnosis.lineless_bytes_per_second;
+    return sum;
+  }
+  // Without what only page faults show.
+  double explained_bytes_per_second() const {
+    double sum = lineless_bytes_per_second();
+    for (const Finding& finding : findings)
+      sum += finding.cause != CauseKind::kPageFaults ? finding.bytes_per_second : 0;
+    return sum;
+  }
 };
 
 }  // namespace leakd

@@ -66,8 +66,10 @@ bool CaseFile::refutes_accepted(const Trend& trend) const {
   const CaptureResult& accepted = *accepted_->capture;
   const Seconds long_enough = std::max(2 * accepted.span, trend.step_period.value_or(Seconds()));
   if (latest_->as_of <= accepted.as_of || latest_->span < long_enough) return false;
+  const Explanation later = explain(latest_, trend);
+  if (accepted_->verdict != Verdict::kLeak) return later.share_of(accepted_->parts.front().kind) < kLeastCause;
   const std::string blamed = describe_line(accepted_->causes.front().finding->line());
-  return std::ranges::none_of(explain(latest_, trend).causes, [&](const Explanation::Cause& cause) {
+  return std::ranges::none_of(later.causes, [&](const Explanation::Cause& cause) {
     return cause.share >= kLeastCause && describe_line(cause.finding->line()) == blamed;
   });
 }
@@ -93,7 +95,7 @@ void CaseFile::review(Seconds now, const Trend& trend) {
   // What grew while growth was only suspected may have been a cache, which has filled since.
   const Seconds fresh_since = *growing_since_ - std::max(kStaleAfter, trend.step_period.value_or(Seconds()));
   if (!latest_ || latest_explains() || (latest_->as_of < fresh_since && !latest_stands_alone_)) return;
-  if (Explanation explanation = explain(latest_, trend); explanation.names_leak) {
+  if (Explanation explanation = explain(latest_, trend); explanation.settled()) {
     accepted_ = std::move(explanation);
     twin_.reset();
   }
@@ -103,7 +105,7 @@ Conclusion CaseFile::conclude(const Trend& trend) const {
   Conclusion conclusion{.verdict = verdict_of(trend)};
   if (conclusion.verdict == Verdict::kGrowing) {
     conclusion.bytes_per_second = trend.bytes_per_second;
-    if (accepted_) return {Verdict::kLeak, trend.bytes_per_second, accepted_, twin_};
+    if (accepted_) return {accepted_->verdict, trend.bytes_per_second, accepted_, twin_};
     if (latest_) conclusion.explanation = explain(latest_, trend);
   } else if (latest_stands_alone_) {
     // Mere suspicion is too young a rate to hold the capture against.
@@ -112,9 +114,7 @@ Conclusion CaseFile::conclude(const Trend& trend) const {
     const Explanation& alone = conclusion.explanation.emplace(explain(latest_, settled));
     conclusion.bytes_per_second = alone.bytes_per_second;
     if (latest_->span > Seconds::zero()) {
-      conclusion.verdict = alone.names_leak             ? Verdict::kLeak
-                           : alone.bytes_per_second > 0 ? Verdict::kGrowing
-                                                        : Verdict::kSteady;
+      conclusion.verdict = alone.bytes_per_second > 0 ? alone.verdict : Verdict::kSteady;
     }
   }
   return conclusion;

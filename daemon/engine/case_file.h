@@ -8,8 +8,6 @@
 
 namespace leakd {
 
-enum class Verdict { kUnknown, kSteady, kGrowing, kLeak, kFragmentation };
-
 Verdict verdict_of(const Trend& trend);
 
 struct Conclusion {
@@ -19,7 +17,10 @@ struct Conclusion {
   std::optional<pid_t> twin;  // the identical worker that was captured in this one's place
 
   const Frame* leaking_line() const {
-    return verdict == Verdict::kLeak ? &explanation->causes.front().finding->line() : nullptr;
+    if (!explanation || explanation->causes.empty()) return nullptr;
+    const Finding& first = *explanation->causes.front().finding;
+    const bool writes = verdict == Verdict::kCopyOnWrite && first.cause == CauseKind::kCopyOnWrite;
+    return verdict == Verdict::kLeak || writes ? &first.line() : nullptr;
   }
 };
 
@@ -47,7 +48,7 @@ class CaseFile {
   Conclusion conclude(const Trend& trend) const;
   const Explanation* own_explanation() const { return accepted_ && !twin_ ? &*accepted_ : nullptr; }
   bool idle() const { return !suspected_ && !latest_ && !growing_since_; }  // it needs no review until it is suspected
-  bool latest_explains() const { return accepted_ && accepted_->capture == latest_; }
+  bool latest_explains() const { return own_explanation() != nullptr && accepted_->capture == latest_; }
 
   std::optional<CapturePlan> next_capture(Seconds now, const Trend& trend, bool urgent) const;
 

@@ -63,6 +63,7 @@ void set_ending(Dossier& dossier, const v1::Ending& ending) {
   dossier.entry.mutable_summary()->clear_capturing();
   dossier.report.mutable_process()->set_ended(true);
   dossier.report.clear_exhaustion();
+  dossier.report.clear_other_limits();
   // The rest of the job may be other users'.
   dossier.report.mutable_job()->Clear();
   dossier.report.mutable_job()->set_id(dossier.entry.job());
@@ -195,7 +196,7 @@ void Chronicler::review(const ProcessState& process, Seconds now) {
 // What an earlier daemon found stands until this one knows better.
 const Dossier* Chronicler::inheritance_of(const ProcessState& process, v1::Verdict verdict) const {
   const auto found = inherited_.find(process.id);
-  if (found == inherited_.end() || verdict == v1::VERDICT_LEAK || verdict == v1::VERDICT_STEADY) return nullptr;
+  if (found == inherited_.end() || verdict > v1::VERDICT_GROWING || verdict == v1::VERDICT_STEADY) return nullptr;
   const v1::Process& before = found->second.entry.process();
   const bool same = before.command() == process.identity.command && before.uid() == process.identity.uid &&
                     before.privileged() == process.identity.privileged;

@@ -15,6 +15,9 @@ namespace {
 
 constexpr double kSpeculativeShareOfSlice = 0.1;
 constexpr Seconds kLeastEvidence{4};
+constexpr Seconds kAmpleSpan{12};
+constexpr double kSmallRemainder = 0.05;
+constexpr double kCheapCapture = 0.05;
 constexpr Seconds kFairTurn{30};
 constexpr double kNegligibleShare = 0.002;
 
@@ -36,6 +39,13 @@ std::string reason_for(const CapturePlan& plan, const Trend& trend, const Accoun
                                              : what + " grows";
   return std::format("{} by {}{}", how, format_rate(trend.bytes_per_second),
                      plan.timed_to_step ? ", and its next step is due" : "");
+}
+
+// Where it costs little, a capture goes on until the rates of several causes are good, or the remainder is small.
+bool has_seen_enough(const Explanation& explanation, const Capture::State& state) {
+  const bool plain = explanation.parts.size() == 1 && explanation.unexplained_share() < kSmallRemainder;
+  const bool cheap = state.result && state.result->cost_share < kCheapCapture;
+  return state.record.duration >= kLeastEvidence && (plain || !cheap || explanation.capture->span >= kAmpleSpan);
 }
 
 // The heap of a process, or one of its pools.
@@ -79,6 +89,8 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   }
 
   order.allocators = registry_.config().allocators;
+  order.causes.left_files = registry_.surveyor().left_files();
+  order.causes.patient |= !order.automatic;
   spdlog::info("capturing {} (pid {}): {}", printable(process.identity.name), pid, order.reason);
   auto capture = unless_out_of_threads([&] {
     return Result<std::shared_ptr<Capture>>(std::make_shared<Capture>(std::move(*target), *tracing_, std::move(order)));
@@ -141,12 +153,16 @@ void Dispatcher::stop_if_needless(ProcessState& process, Seconds now) const {
   if (!capture.automatic()) return;
   if (watch_only()) capture.stop("leakd was set to watch only");
   const auto inquiry = inquiry_of_capture(process);
-  const CaptureRecord record = capture.wait({}).record;
+  const Capture::State state = capture.wait({});
+  const CaptureRecord& record = state.record;
   const Seconds duration = record.duration;
   // Early suspicion comes and goes. A capture that costs next to nothing is ready for its return.
   const bool may_linger = process.captures->pool && duration < kFairTurn && record.cost < kNegligibleShare * duration;
   if (!inquiry || (!inquiry->trend.suspected && !may_linger)) return capture.stop("growth stopped");
-  if (inquiry->case_file.latest_explains() && duration >= kLeastEvidence) capture.stop("the line was found");
+  if (inquiry->case_file.latest_explains() && has_seen_enough(*inquiry->case_file.own_explanation(), state)) {
+    capture.stop(inquiry->case_file.own_explanation()->verdict == Verdict::kLeak ? "the line was found"
+                                                                                 : "the cause was found");
+  }
   const bool pool_waits =
       !process.captures->pool && std::ranges::any_of(process.accounts.all, [&](const Account& pool) {
         return pool.needs_capture() && pool.case_file.next_capture(now, pool.own_trend(), false);
@@ -205,7 +221,10 @@ bool Dispatcher::start_if_due(ProcessState& process, Account* pool, Turn turn, S
                                     .budget = plan->speculative ? kSpeculativeShareOfSlice * grant : grant,
                                     .count_small_blocks = plan->timed_to_step || pool != nullptr,
                                     .python_objects = plan->python_objects,
-                                    .pool = pool != nullptr ? static_cast<uint64_t>(pool->key().id) : 0}});
+                                    .pool = pool != nullptr ? static_cast<uint64_t>(pool->key().id) : 0},
+                      .causes = {.calls_at_once = plan->timed_to_step, .patient = plan->timed_to_step},
+                      .watched_bytes_per_second = trend.bytes_per_second,
+                      .speculative = plan->speculative});
   if (!started) {
     case_file.capture_ended(now, true, plan->speculative);
     return false;

@@ -72,7 +72,7 @@ Candidates with_even_growth(const CaptureResult& capture, const Trend& trend) {
 Candidates with_rare_steps(const CaptureResult& capture, const Trend& trend) {
   // The troughs of a sawtooth rise in steps even where the leak under it is even.
   Candidates even = with_even_growth(capture, trend);
-  if (total_rate(even.findings) > 0.5 * trend.bytes_per_second) return even;
+  if (total_rate(even.findings) + capture.lineless_bytes_per_second() > 0.5 * trend.bytes_per_second) return even;
 
   const Seconds period = *trend.step_period;
   const double step = trend.bytes_per_second * period.count();
@@ -91,11 +91,48 @@ Candidates with_rare_steps(const CaptureResult& capture, const Trend& trend) {
           missed_step || worth_waiting || missed_drop(capture, trend.given_back, step)};
 }
 
+// Page faults blame whoever touched a page first, which in an allocator's arena is seldom the line that keeps it.
+bool can_blame(const Finding& finding) {
+  return finding.cause != CauseKind::kCopyOnWrite && (finding.cause != CauseKind::kPageFaults || finding.fills_block);
+}
+
+void add_part(Explanation& explanation, CauseKind kind, double share) {
+  const auto part = std::ranges::find(explanation.parts, kind, &Explanation::Part::kind);
+  if (part == explanation.parts.end()) return explanation.parts.push_back({kind, share});
+  part->share += share;
+}
+
+// For a leak, it also puts the line to blame first.
+Verdict judge_causes(Explanation& explanation) {
+  const auto is_blamable = [](const Explanation::Cause& cause) { return can_blame(*cause.finding); };
+  double lines = 0;
+  for (const auto& cause : explanation.causes | std::views::filter(is_blamable)) lines += cause.share;
+  const double holes = explanation.share_of(CauseKind::kFragmentation);
+  const double copies = explanation.share_of(CauseKind::kCopyOnWrite);
+  if (lines + holes + copies < kLeastExplained) return Verdict::kGrowing;
+  const auto first = std::ranges::find_if(explanation.causes, is_blamable);
+  if (first == explanation.causes.end() || first->share < kLeastLeakShare ||
+      std::max(holes, copies) > kLeastExplained) {
+    if (std::max(holes, copies) < lines) return Verdict::kGrowing;
+    return holes > copies ? Verdict::kFragmentation : Verdict::kCopyOnWrite;
+  }
+  if (first->finding->ambiguous || (first->finding->fills_block && first->share < kLeastExplained)) {
+    return Verdict::kGrowing;
+  }
+  std::rotate(explanation.causes.begin(), first, std::next(first));
+  return Verdict::kLeak;
+}
+
 }  // namespace
+
+double Explanation::share_of(CauseKind kind) const {
+  const auto part = std::ranges::find(parts, kind, &Part::kind);
+  return part != parts.end() ? part->share : 0;
+}
 
 double Explanation::unexplained_share() const {
   if (bytes_per_second <= 0) return 0;
-  return std::max(0.0, std::ranges::fold_left(causes | std::views::transform(&Cause::share), 1.0, std::minus{}));
+  return std::max(0.0, std::ranges::fold_left(parts | std::views::transform(&Part::share), 1.0, std::minus{}));
 }
 
 Explanation explain(std::shared_ptr<const CaptureResult> capture, const Trend& trend) {
@@ -108,16 +145,22 @@ Explanation explain(std::shared_ptr<const CaptureResult> capture, const Trend& t
   const Candidates candidates = rare_steps ? with_rare_steps(result, trend)
                                 : watched  ? with_even_growth(result, trend)
                                            : without_watch(result, trend);
-  const double whole = std::max(candidates.expected_rate, total_rate(candidates.findings));
+  // In a steady job, what has no line is only a swing.
+  const double lineless = candidates.expected_rate > 0 ? result.lineless_bytes_per_second() : 0;
+  const double whole = std::max(candidates.expected_rate, total_rate(candidates.findings) + lineless);
   if (!watched) explanation.bytes_per_second = whole;
   for (const Finding* finding : candidates.findings) {
     const double share = finding->bytes_per_second / whole;
-    if (share >= kLeastListedShare) explanation.causes.push_back({finding, share});
+    if (share >= kLeastListedShare && explanation.causes.size() < Finding::kMost)
+      explanation.causes.push_back({finding, share});
+    add_part(explanation, finding->cause, share);
   }
-  if (explanation.causes.empty()) return explanation;
-  const auto& [first, share] = explanation.causes.front();
-  explanation.names_leak = !candidates.doubtful && !first->ambiguous && share >= kLeastLeakShare &&
-                           1 - explanation.unexplained_share() >= kLeastExplained;
+  for (const Diagnosis& diagnosis : result.diagnoses) {
+    if (lineless > 0) add_part(explanation, diagnosis.kind, diagnosis.lineless_bytes_per_second / whole);
+  }
+  std::erase_if(explanation.parts, [](const Explanation::Part& part) { return part.share < kLeastListedShare; });
+  std::ranges::stable_sort(explanation.parts, std::greater{}, &Explanation::Part::share);
+  if (!candidates.doubtful) explanation.verdict = judge_causes(explanation);
   return explanation;
 }
 

@@ -8,17 +8,27 @@
 
 namespace leakd {
 
+enum class Verdict { kUnknown, kSteady, kGrowing, kLeak, kFragmentation, kCopyOnWrite };
+
 // A capture's findings, held against the growth that they are to explain. Pure.
 struct Explanation {
   struct Cause {
     const Finding* finding;  // in `capture`
     double share;
   };
+  struct Part {
+    CauseKind kind;
+    double share;
+  };
   std::shared_ptr<const CaptureResult> capture;
   std::vector<Cause> causes;    // largest first
   double bytes_per_second = 0;  // the growth that the shares are of
-  bool names_leak = false;      // the first cause can be blamed
+  std::vector<Part> parts;      // the causes and what has no line, summed by kind; largest first
+  // kLeak if the first cause can be blamed, and kGrowing if the evidence settles nothing.
+  Verdict verdict = Verdict::kGrowing;
 
+  bool settled() const { return verdict != Verdict::kGrowing; }
+  double share_of(CauseKind kind) const;
   double unexplained_share() const;
 };
 

@@ -13,7 +13,7 @@ auto gravity_of(const Focus& focus) {
   const bool pool = focus.account != nullptr && focus.account->key().kind == AccountKind::kPool;
   const Verdict verdict = focus.conclusion.verdict;
   return std::tuple(verdict >= Verdict::kGrowing, left < kSoon, verdict == Verdict::kLeak,
-                    verdict == Verdict::kFragmentation, pool, -left, focus.conclusion.bytes_per_second);
+                    verdict >= Verdict::kFragmentation, pool, -left, focus.conclusion.bytes_per_second);
 }
 
 }  // namespace

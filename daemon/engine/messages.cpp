@@ -20,8 +20,9 @@ constexpr size_t kMostFrames = 512;
 constexpr int kMostGaps = 100;
 
 v1::Verdict to_message(Verdict verdict) {
-  return std::array{v1::VERDICT_UNKNOWN, v1::VERDICT_STEADY, v1::VERDICT_GROWING, v1::VERDICT_LEAK,
-                    v1::VERDICT_FRAGMENTATION}[std::to_underlying(verdict)];
+  return std::array{
+      v1::VERDICT_UNKNOWN, v1::VERDICT_STEADY,        v1::VERDICT_GROWING,
+      v1::VERDICT_LEAK,    v1::VERDICT_FRAGMENTATION, v1::VERDICT_COPY_ON_WRITE}[std::to_underlying(verdict)];
 }
 
 // Bounded, so that a report stays within a gRPC message whatever a job calls its functions.
@@ -49,6 +50,7 @@ void fill(v1::Usage& into, const Usage& usage) {
   into.set_anonymous_bytes(usage.anonymous);
   into.set_shared_bytes(usage.shared);
   into.set_swapped_bytes(usage.swapped);
+  into.set_copied_bytes(usage.copied);
 }
 
 void fill(v1::Growth& into, const Trend& trend) {
@@ -61,7 +63,14 @@ void fill(v1::Growth& into, const Trend& trend) {
 void fill(v1::Exhaustion& into, const TimeLeft& time_left) {
   into.set_seconds_left(time_left.left.count());
   into.set_limit(text(time_left.limit.name));
-  into.set_limit_bytes(time_left.limit.limit_bytes);
+  const Limit& limit = time_left.limit;
+  limit.counted ? into.set_limit_count(limit.limit_bytes) : into.set_limit_bytes(limit.limit_bytes);
+}
+
+v1::Memory memory_of(CauseKind kind) {
+  if (kind == CauseKind::kMappings || kind == CauseKind::kThreadStacks) return v1::MEMORY_MAPPING;
+  if (kind == CauseKind::kSharedMemory) return v1::MEMORY_SHARED;
+  return kind == CauseKind::kBlocks ? v1::MEMORY_HEAP : v1::MEMORY_UNSPECIFIED;
 }
 
 // Says which memory a message is about.
@@ -90,7 +99,8 @@ void fill(v1::Process& into, const ProcessState& process) {
 void fill(v1::Finding& into, const Explanation::Cause& cause, double total_rate) {
   const Finding& finding = *cause.finding;
   const NamedStack& heaviest = finding.paths.front().stack;
-  into.set_memory(v1::MEMORY_HEAP);
+  into.set_memory(memory_of(finding.cause));
+  into.set_cause(static_cast<v1::Cause::Kind>(finding.cause));
   into.set_bytes_per_second(cause.share * total_rate);
   into.set_share(cause.share);
   into.set_ambiguous(finding.ambiguous);
@@ -139,7 +149,8 @@ void fill(v1::Job& into, const JobState& job, Registry& registry) {
     member.set_name(process->identity.name);
     member.set_verdict(to_message(focus_of(*process).conclusion.verdict));
     member.set_bytes(process->usage.total());
-    if (member.verdict() == v1::VERDICT_LEAK) into.set_verdict(v1::VERDICT_LEAK);
+    if (member.verdict() > v1::VERDICT_GROWING && into.verdict() != v1::VERDICT_LEAK)
+      into.set_verdict(member.verdict());
   }
 }
 
@@ -160,7 +171,7 @@ void add_explanation(v1::Report& report, const Conclusion& conclusion) {
         "cannot be told apart. Capture for longer than the queue holds its entries.");
   }
   const auto once = std::ranges::find(capture.findings, false, &Finding::repeated);
-  if (conclusion.verdict != Verdict::kLeak && once != capture.findings.end()) {
+  if (conclusion.verdict <= Verdict::kGrowing && once != capture.findings.end()) {
     report.add_notes(
         text(std::format("{} kept {} but did not go on, so it is not blamed. Capture for longer to see "
                          "whether it does so again.",
@@ -286,6 +297,13 @@ v1::Report report_on(const ProcessState& process, Registry& registry, const std:
   fill(*report.mutable_usage(), process.usage);
   add_growth(report, focus, process.ended);
   if (conclusion.explanation) add_explanation(report, conclusion);
+  for (v1::Cause& cause : causes_of(conclusion)) *report.add_causes() = std::move(cause);
+  for (const TimeLeft& other : process.other_limits) {
+    if (process.ended || !process.time_left) break;
+    v1::Exhaustion& limit = *report.add_other_limits();
+    fill(limit, other);
+    limit.set_used(other.limit.limit_bytes - other.limit.headroom_bytes);
+  }
   if (process.captures) add_captures(report, *process.captures);
   add_accounts(report, process, focus);
   report.mutable_job()->set_id(process.identity.job);
@@ -300,6 +318,40 @@ v1::Report report_on(const ProcessState& process, Registry& registry, const std:
   return report;
 }
 
+std::vector<v1::Cause> causes_of(const Conclusion& conclusion) {
+  std::vector<v1::Cause> causes;
+  if (conclusion.bytes_per_second <= 0) return causes;
+  const auto add = [&](CauseKind kind, double share) -> v1::Cause& {
+    v1::Cause& cause = causes.emplace_back();
+    cause.set_kind(static_cast<v1::Cause::Kind>(kind));
+    cause.set_share(share);
+    cause.set_bytes_per_second(share * conclusion.bytes_per_second);
+    return cause;
+  };
+  if (!conclusion.explanation) {
+    add(conclusion.verdict == Verdict::kFragmentation ? CauseKind::kFragmentation : CauseKind::kUnexplained, 1);
+    return causes;
+  }
+  const std::vector<Diagnosis>& diagnoses = conclusion.explanation->capture->diagnoses;
+  for (const auto [kind, share] : conclusion.explanation->parts) {
+    v1::Cause& cause = add(kind, share);
+    const auto diagnosis = std::ranges::find(diagnoses, kind, &Diagnosis::kind);
+    if (diagnosis == diagnoses.end()) continue;
+    cause.set_evidence(diagnosis->evidence);
+    for (const Remedy remedy : diagnosis->remedies) cause.add_remedies(static_cast<v1::Cause::Remedy>(remedy));
+  }
+  add(CauseKind::kUnexplained, conclusion.explanation->unexplained_share());
+  return causes;
+}
+
+void add_rate(v1::Account& account, const v1::Cause& cause) {
+  auto& causes = *account.mutable_causes();
+  const auto known = std::ranges::find(causes, cause.kind(), &v1::Cause::kind);
+  v1::Cause& sum = known != causes.end() ? *known : *causes.Add();
+  sum.set_kind(cause.kind());
+  sum.set_bytes_per_second(sum.bytes_per_second() + cause.bytes_per_second());
+}
+
 std::vector<v1::Account> accounts_of(const ProcessState& process) {
   std::vector<v1::Account> messages;
   for (const Account& account : process.accounts.all) {
@@ -312,7 +364,10 @@ std::vector<v1::Account> accounts_of(const ProcessState& process) {
     message.set_earlier_bytes(account.earlier_bytes());
     message.set_unexplained_bytes(account.unexplained_bytes());
     message.set_verdict(to_message(focus.conclusion.verdict));
-    if (focus.trend->direction == Direction::kGrowing) fill(*message.mutable_growth(), *focus.trend);
+    if (focus.trend->direction == Direction::kGrowing) {
+      fill(*message.mutable_growth(), *focus.trend);
+      for (const v1::Cause& cause : causes_of(focus.conclusion)) add_rate(message, cause);
+    }
     if (focus.time_left && !process.ended) fill(*message.mutable_exhaustion(), *focus.time_left);
   }
   return messages;
@@ -345,7 +400,10 @@ v1::Suspect suspect_of(const ProcessState& process) {
   fill(*suspect.mutable_process(), process);
   suspect.set_verdict(to_message(conclusion.verdict));
   suspect.set_bytes_per_second(conclusion.bytes_per_second);
-  if (time_left) suspect.set_seconds_left(time_left->left.count());
+  if (time_left) {
+    suspect.set_seconds_left(time_left->left.count());
+    suspect.set_limit(text(time_left->limit.name));
+  }
   if (const Frame* line = conclusion.leaking_line()) fill(*suspect.mutable_line(), *line);
   return suspect;
 }
@@ -355,7 +413,10 @@ v1::Suspect suspect_of(const JobState& job, const ProcessState& oldest) {
   fill(*suspect.mutable_process(), oldest);
   suspect.set_verdict(to_message(verdict_of(job.memory.trend())));
   suspect.set_bytes_per_second(job.memory.trend().bytes_per_second);
-  if (job.time_left) suspect.set_seconds_left(job.time_left->left.count());
+  if (job.time_left) {
+    suspect.set_seconds_left(job.time_left->left.count());
+    suspect.set_limit(text(job.time_left->limit.name));
+  }
   return suspect;
 }
 

@@ -17,6 +17,10 @@ v1::Suspect suspect_of(const JobState& job, const ProcessState& oldest);
 
 std::vector<v1::Account> accounts_of(const ProcessState& process);
 
+// They add up to the conclusion's rate.
+std::vector<v1::Cause> causes_of(const Conclusion& conclusion);
+void add_rate(v1::Account& account, const v1::Cause& cause);
+
 // The GPUs, and what is not covered of the machine and of those processes that the caller may see.
 void add_coverage(v1::Status& status, const AccountDesk& desk, Registry& registry,
                   const std::function<bool(const ProcessState&)>& is_visible);

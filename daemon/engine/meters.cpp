@@ -12,14 +12,18 @@ v1::Account host_account_of(const JobRow& job) {
   Verdict verdict = verdict_of(job.whole->memory.trend());
   const double whole_rate = verdict == Verdict::kGrowing ? job.whole->memory.trend().bytes_per_second : 0;
   double members_rate = 0;
+  v1::Account account;
   Seconds left = job.whole->time_left ? job.whole->time_left->left : Seconds::max();
   for (const ProcessState* process : job.members | std::views::transform(&Standing::process)) {
     const Conclusion conclusion = process->case_file.conclude(process->trend());
-    verdict = std::max(verdict, conclusion.verdict);
+    verdict = std::ranges::max(verdict, conclusion.verdict, {}, [](Verdict one) { return rank_of(message_of(one)); });
+    for (const v1::Cause& cause : causes_of(conclusion)) add_rate(account, cause);
     members_rate += conclusion.bytes_per_second;
     if (process->time_left) left = std::min(left, process->time_left->left);
   }
-  v1::Account account;
+  if (members_rate == 0) {
+    for (const v1::Cause& cause : causes_of({verdict, whole_rate})) add_rate(account, cause);
+  }
   account.set_device("host");
   account.set_used_bytes(job.usage.total());
   account.set_verdict(message_of(verdict));

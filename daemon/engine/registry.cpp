@@ -87,6 +87,7 @@ void Registry::leave_job(const ProcessState& process) {
 void Registry::retire(ProcessState& process) {
   process.ended = true;
   process.accounts.close();
+  surveyor_.forget(process.id);
   const bool notable = on_end_(process);
   leave_job(process);
   auto& queue = notable || process.captures || process.trend().suspected ? ended_notable_ : ended_plain_;
@@ -102,16 +103,35 @@ void Registry::retire(ProcessState& process) {
   if (latest != latest_by_pid_.end() && latest->second == oldest) latest_by_pid_.erase(latest);
 }
 
+void Registry::add_unseen(ProcessState& process, const ProcessSample& sample, Seconds now) {
+  const Unseen unseen = surveyor_.observe(sample, now - process.born);
+  if (unseen.wants_next_sample) watcher_.sample_next_poll(process.id);
+  process.usage.shared = std::max(process.usage.shared, unseen.shared_bytes);
+  process.usage.copied = unseen.copied_bytes;
+  for (const Stock& stock : unseen.stocks) {
+    if (!process.stocks) process.stocks = std::make_unique<Stocks>();
+    process.stocks->observe(now, stock, config_.trend);
+  }
+  if (process.stocks) process.other_limits = process.stocks->time_left(now);
+}
+
 void Registry::observe(ProcessState& process, const ProcessSample& sample, Seconds now) {
   process.usage = sample.usage;
   process.address_space_bytes = sample.address_space;
   if (!process.covered) return;
+  add_unseen(process, sample, now);
+  const uint64_t memory = process.usage.with_copies();
   for (auto [tracker, bytes] :
-       {std::pair{&process.memory, sample.usage.total()}, {process.address_space.get(), sample.address_space}}) {
+       {std::pair{&process.memory, memory}, {process.address_space.get(), sample.address_space}}) {
     if (tracker == nullptr) continue;
     sample.stopped ? tracker->pause() : tracker->observe(now, bytes, config_.trend);
   }
   process.time_left.reset();
+  if (!process.other_limits.empty() && (process.trend().direction == Direction::kGrowing ||
+                                        process.other_limits.front().left < Stocks::kWorthAWarning)) {
+    process.time_left = process.other_limits.front();
+    active_.insert(process.id);
+  }
   if (!process.trend().suspected) return;
   active_.insert(process.id);
   for (const Limit& limit : watcher_.limits(process.id)) {
@@ -120,7 +140,7 @@ void Registry::observe(ProcessState& process, const ProcessSample& sample, Secon
     }
     const bool by_addresses = limit.address_space && process.address_space->trend().direction == Direction::kGrowing;
     keep_nearest(process.time_left, limit, by_addresses ? process.address_space->trend() : process.trend(), now,
-                 by_addresses ? sample.address_space : sample.usage.total());
+                 by_addresses ? sample.address_space : memory);
   }
   // Workers that leak side by side use up the limits that they share together.
   const JobState* home = job_of(process);
@@ -144,12 +164,16 @@ void Registry::poll(Seconds now) {
   const Poll changes = watcher_.poll(now);
   unwatched_ = changes.unwatched;
   own_memory_.observe(now, watcher_.own_headroom());
+  surveyor_.begin_poll(now);
   for (const ProcessId id : changes.started) admit(id, now);
   for (const ProcessId id : changes.replaced) {
     ProcessState& process = admit(id, now);
     identify(process, *watcher_.identity(id), now);
     process.memory = TrendTracker(Seconds::zero());
     process.address_space.reset();
+    process.stocks.reset();
+    process.other_limits.clear();
+    surveyor_.forget(id);
     process.profile.reset();
     process.accounts = {};
     process.case_file = {};

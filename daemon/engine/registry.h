@@ -10,6 +10,7 @@
 #include "daemon/config/config.h"
 #include "daemon/diagnose/own_memory.h"
 #include "daemon/engine/subjects.h"
+#include "daemon/watch/surveyor.h"
 #include "daemon/watch/watcher.h"
 
 namespace leakd {
@@ -61,16 +62,19 @@ class Registry {
 
   const Config& config() const { return config_; }
   const Watcher& watcher() const { return watcher_; }
+  const Surveyor& surveyor() const { return surveyor_; }
 
  private:
   ProcessState& admit(ProcessId id, Seconds now);
   void identify(ProcessState& process, const Identity& identity, Seconds now);
   void leave_job(const ProcessState& process);
   void retire(ProcessState& process);
+  void add_unseen(ProcessState& process, const ProcessSample& sample, Seconds now);
   void observe(ProcessState& process, const ProcessSample& sample, Seconds now);
   void observe(JobState& job, const JobSample& sample, Seconds now);
 
   Watcher watcher_;
+  Surveyor surveyor_;
   Config config_;
   OwnMemory own_memory_;
   size_t unwatched_ = 0;

@@ -63,6 +63,7 @@ void add_to_accounts(v1::Summary& summary, v1::Account more) {
     sum->clear_growth();
     sum->mutable_growth()->set_bytes_per_second(rate);
   }
+  for (const v1::Cause& cause : more.causes()) add_rate(*sum, cause);
   if (more.has_exhaustion() &&
       (!sum->has_exhaustion() || more.exhaustion().seconds_left() < sum->exhaustion().seconds_left())) {
     *sum->mutable_exhaustion() = more.exhaustion();

@@ -20,7 +20,7 @@ void add_limit(v1::Series& series, std::vector<Limit> limits, const std::optiona
                uint64_t bytes) {
   if (time_left) {
     series.set_seconds_left(time_left->left.count());
-    limits = {time_left->limit};
+    if (!time_left->limit.counted) limits = {time_left->limit};
   }
   if (limits.empty()) return;
   const Limit& nearest = *std::ranges::min_element(limits, {}, &Limit::headroom_bytes);
@@ -52,7 +52,7 @@ v1::Series series_of(const TrendTracker& memory) {
 
 v1::Series series_of(const ProcessState& process, const Registry& registry) {
   v1::Series series = series_of(process.memory);
-  add_limit(series, registry.watcher().limits(process.id), process.time_left, process.usage.total());
+  add_limit(series, registry.watcher().limits(process.id), process.time_left, process.usage.with_copies());
   if (process.ending) set_fatal_limit(series, *process.ending);
   return series;
 }

@@ -40,6 +40,14 @@ NamedStack StackNames::name(StackId id) {
   return named;
 }
 
+Finding StackNames::finding_of(const GrowingLine& line, const std::function<StackId(StackId)>& stack_of) {
+  Finding finding{line.bytes_per_second, line.repeated, line.ambiguous, {}, line.live_bytes, line.live_blocks};
+  for (const auto& [id, rate] : line.stacks | std::views::take(Finding::kMostPaths)) {
+    finding.paths.push_back({rate, name(stack_of(id))});
+  }
+  return finding;
+}
+
 Place StackNames::place_of(StackId id) {
   if (const auto known = places_.find(id); known != places_.end()) return known->second;
   const NamedStack named = name(id);

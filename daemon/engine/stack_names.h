@@ -16,6 +16,8 @@ class StackNames {
 
   NamedStack name(StackId id);
   Place place_of(StackId id);
+  // Its heaviest stack may have no head.
+  Finding finding_of(const GrowingLine& line, const std::function<StackId(StackId)>& stack_of = std::identity());
 
  private:
   const std::vector<Frame>& frames_at(CodeAddress code);

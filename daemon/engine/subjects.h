@@ -11,6 +11,7 @@
 #include "daemon/diagnose/trend.h"
 #include "daemon/engine/account.h"
 #include "daemon/engine/case_file.h"
+#include "daemon/engine/stocks.h"
 #include "daemon/watch/process.h"
 
 namespace leakd {
@@ -47,6 +48,8 @@ struct ProcessState {
   // Reserved addresses grow in a way of their own, and can run out first. Followed only under such a limit.
   std::unique_ptr<TrendTracker> address_space;
   uint64_t address_space_bytes = 0;
+  std::unique_ptr<Stocks> stocks;      // once it has been surveyed
+  std::vector<TimeLeft> other_limits;  // that those grow towards, the nearest first
   std::optional<TimeLeft> time_left;
   CaseFile case_file;
   Accounts accounts;

@@ -66,6 +66,12 @@ void add_job(Scrape& scrape, const v1::JobSummary& job) {
       scrape.add("leakd_job_time_left_seconds", "Time until it meets a limit; absent unless it grows.",
                  account.exhaustion().seconds_left(), labels);
     }
+    for (const v1::Cause& cause : account.causes()) {
+      MetricLabels of_cause = labels;
+      of_cause.push_back({"cause", label_of(v1::Cause::Kind_Name(cause.kind()))});
+      scrape.add("leakd_job_cause_bytes_per_second", "One part of its growth; the parts add up to it.",
+                 cause.bytes_per_second(), std::move(of_cause));
+    }
     labels.push_back({"verdict", label_of(v1::Verdict_Name(account.verdict()))});
     scrape.add("leakd_job_verdict", "1 for the present verdict on it.", 1, labels);
   }

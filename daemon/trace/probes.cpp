@@ -2,13 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <poll.h>
-#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include <array>
 #include <atomic>
-#include <cmath>
 #include <cstring>
 #include <ranges>
 
@@ -16,11 +13,6 @@
 
 namespace leakd {
 namespace {
-
-int log_libbpf(libbpf_print_level level, const char* format, va_list arguments) {
-  if (level != LIBBPF_WARN || !spdlog::should_log(spdlog::level::debug)) return 0;
-  return std::vfprintf(stderr, format, arguments);
-}
 
 // BPF sees the pids of the first namespace.
 bool in_first_pid_namespace() {
@@ -32,7 +24,7 @@ bool in_first_pid_namespace() {
 }  // namespace
 
 Result<std::unique_ptr<Probes>> Probes::load(pid_t pid, ProbeMethod method, probe_settings settings) {
-  [[maybe_unused]] static const auto earlier_printer = libbpf_set_print(log_libbpf);
+  quiet_libbpf();
   std::unique_ptr<Probes> probes(new Probes(pid, method));
   probes_bpf* object = probes->object_ = probes_bpf__open();
   if (object == nullptr) return fail_errno("cannot open the probe programs");
@@ -52,8 +44,9 @@ Result<std::unique_ptr<Probes>> Probes::load(pid_t pid, ProbeMethod method, prob
   if (const int code = probes_bpf__load(object); code != 0) {
     return fail_errno("the kernel refused the probes (it must be 5.15 or later; --log-level debug shows why)", -code);
   }
-  probes->ring_ = ring_buffer__new(bpf_map__fd(object->maps.ring), on_event, probes.get(), nullptr);
-  if (probes->ring_ == nullptr) return fail_errno("cannot map the ring");
+  auto ring = EventRing::open(object->maps.ring);
+  if (!ring) return std::unexpected(ring.error());
+  probes->ring_ = std::move(*ring);
   return probes;
 }
 
@@ -75,7 +68,7 @@ Result<std::unique_ptr<Probes>> Probes::attach(pid_t pid, const ProbePlan& plan,
 
 Probes::~Probes() {
   holder_.reset();
-  ring_buffer__free(ring_);
+  ring_.reset();
   probes_bpf__destroy(object_);
 }
 
@@ -93,27 +86,6 @@ void Probes::set_chances(const Chances& chances) {
 }
 
 void Probes::count_small_blocks() { std::atomic_ref(object_->bss->controls.count_small_blocks).store(1); }
-
-void Probes::wait(Seconds timeout) const {
-  // Not on the ring's own descriptor, which is readable whenever it holds anything. An epoll set that was empty
-  // turns readable only on a wake-up.
-  pollfd events{.fd = ring_buffer__epoll_fd(ring_), .events = POLLIN};
-  poll(&events, 1, static_cast<int>(std::ceil(std::max(timeout.count(), 0.0) * 1000)));
-}
-
-int Probes::on_event(void* self, void* data, size_t size) {
-  auto& probes = *static_cast<Probes*>(self);
-  probes.handler_({static_cast<const std::byte*>(data), size});
-  probes.bytes_to_drain_ -= static_cast<int64_t>(size);
-  return probes.bytes_to_drain_ > 0 ? 0 : -EAGAIN;
-}
-
-void Probes::drain(EventHandler handler) {
-  handler_ = std::move(handler);
-  // A job can fill the ring faster than it is read, and the lease must still be renewed.
-  bytes_to_drain_ = bpf_map__max_entries(object_->maps.ring);
-  ring_buffer__consume(ring_);
-}
 
 probe_counters Probes::counters() const {
   std::vector<probe_counters> by_cpu(libbpf_num_possible_cpus());

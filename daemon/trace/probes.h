@@ -6,18 +6,16 @@
 
 #include "bpf/events.h"
 #include "daemon/ledger/sampling.h"
+#include "daemon/trace/event_ring.h"
 #include "daemon/trace/link_holder.h"
 
 struct probes_bpf;
-struct ring_buffer;
 
 namespace leakd {
 
 // The BPF programs and maps of one capture or one set of accounts, placed in one process. For one thread.
 class Probes {
  public:
-  using EventHandler = std::function<void(std::span<const std::byte>)>;
-
   // With no probe in place.
   static Result<std::unique_ptr<Probes>> load(pid_t pid, ProbeMethod method, probe_settings settings);
   // More probes, which the caller holds.
@@ -37,10 +35,8 @@ class Probes {
   void set_chances(const Chances& chances);
   void count_small_blocks();
 
-  // Returns early if the probes ask for it.
-  void wait(Seconds timeout) const;
-  // Hands over all the events that are in the ring now, and perhaps a few later ones.
-  void drain(EventHandler handler);
+  void wait(Seconds timeout) const { ring_->wait(timeout); }
+  void drain(EventRing::Handler handler) { ring_->drain(std::move(handler)); }
 
   probe_counters counters() const;  // summed over the CPUs
   uint32_t code_changes() const;
@@ -54,15 +50,12 @@ class Probes {
 
  private:
   Probes(pid_t pid, ProbeMethod method) : pid_(pid), method_(method) {}
-  static int on_event(void* self, void* data, size_t size);
 
   pid_t pid_;
   ProbeMethod method_;
   probes_bpf* object_ = nullptr;
-  ring_buffer* ring_ = nullptr;
+  std::unique_ptr<EventRing> ring_;
   std::unique_ptr<LinkHolder> holder_;
-  EventHandler handler_;
-  int64_t bytes_to_drain_ = 0;
 };
 
 }  // namespace leakd

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "daemon/diagnose/fragmentation.h"
 #include "daemon/trace/object_evidence.h"
 #include "daemon/trace/watchpoints.h"
 
@@ -135,6 +136,9 @@ void Recorder::on_sample(const sample_event& sample) {
                                     .stack = waiting_.add(sample),
                                     .size_class = sample.size_class});
   sampling_.note_sample(sample.drawn_class, weight_of(sample), sample.stack_bytes);
+  const auto size = static_cast<double>(sample.size);
+  asked_bytes_ += weight_of(sample) * size;
+  asked_in_large_blocks_ += size >= kLargeBlockBytes ? weight_of(sample) * size : 0;
   ++effort_.samples;
   stack_bytes_ += sample.stack_bytes;
   if (waiting_.full()) waiting_.unwind_survivors(ledger_);
@@ -219,6 +223,7 @@ std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
   const std::scoped_lock lock(mutex_);
   published_.effort = effort_;
   published_.whole_stack_share = waiting_.whole_share();
+  published_.large_block_share = asked_in_large_blocks_ / std::max(asked_bytes_, 1.0);
   if (evidence) published_.evidence = std::move(evidence);
   return ending;
 }

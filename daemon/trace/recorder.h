@@ -62,6 +62,7 @@ struct Effort {
 struct Recording {
   Effort effort;
   double whole_stack_share = 1;
+  double large_block_share = 0;  // of the bytes that were asked for
   std::shared_ptr<const Evidence> evidence = std::make_shared<Evidence>();
   std::optional<Ending> ending;  // set once the probes are off
 };
@@ -111,6 +112,8 @@ class Recorder {
   Seconds reading_time_{};
   Seconds evidence_time_{};
   double stack_bytes_ = 0;
+  double asked_bytes_ = 0;
+  double asked_in_large_blocks_ = 0;
   uint64_t lost_frees_ = 0;
   ForkWatch forks_;
 

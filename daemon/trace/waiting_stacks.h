@@ -18,6 +18,7 @@ class WaitingStacks {
   WaitingStacks(Program& program, LayoutHistory& layouts);
 
   void add_python(const python_event& event);
+  void drop_python(uint32_t thread) { python_by_thread_.erase(thread); }
   // Gives a provisional id, which lasts until unwind_survivors().
   StackId add(const sample_event& sample);
   // Gives a lasting id.

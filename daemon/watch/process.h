@@ -50,16 +50,23 @@ struct Usage {
   uint64_t anonymous = 0;
   uint64_t shared = 0;
   uint64_t swapped = 0;
+  uint64_t copied = 0;  // on write, which leaves the others as they were
 
   uint64_t total() const { return anonymous + shared + swapped; }
+  uint64_t with_copies() const { return total() + copied; }  // what its trend follows
   bool operator==(const Usage&) const = default;
 };
+
+inline uint64_t distance(uint64_t one, uint64_t other) { return one > other ? one - other : other - one; }
 
 struct ProcessSample {
   ProcessId id;
   Usage usage;
   bool stopped = false;        // by a signal, a debugger or a freezer
   uint64_t address_space = 0;  // what RLIMIT_AS limits
+  uint64_t faults = 0;
+  uint64_t cpu_ticks = 0;
+  bool forked = false;  // and has started no program since
 };
 
 struct JobSample {
@@ -72,6 +79,17 @@ struct Limit {
   uint64_t limit_bytes = 0;
   uint64_t headroom_bytes = 0;  // counts the page cache that can be dropped and the swap that may be used
   bool address_space = false;   // it limits ProcessSample::address_space, not Usage
+  bool counted = false;         // it limits mappings or descriptors, and its "bytes" are a number of those
+};
+
+// Something besides memory that runs out, and how much of it a process has.
+struct Stock {
+  enum Kind { kMappings, kSharedDescriptors, kDevShm };
+  static constexpr size_t kKinds = 3;
+
+  Kind kind;
+  uint64_t amount;
+  Limit limit;
 };
 
 }  // namespace leakd

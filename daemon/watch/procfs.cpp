@@ -89,22 +89,6 @@ std::optional<ProcessStatus> parse_status(std::string_view text) {
   return status;
 }
 
-std::optional<std::vector<ListedProcess>> list_numbers(int parent, const std::string& path, off_t position = 0) {
-  const auto directory = open_file(path, O_RDONLY | O_DIRECTORY, parent);
-  if (!directory || lseek(directory->get(), position, SEEK_SET) < 0) return std::nullopt;
-  std::vector<ListedProcess> found;
-  alignas(dirent64) std::array<char, 32768> buffer;
-  while (const ssize_t count = getdents64(directory->get(), buffer.data(), buffer.size())) {
-    if (count < 0) return std::nullopt;
-    for (ssize_t at = 0; at < count;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
-      if (const auto pid = whole_number<pid_t>(entry->d_name)) found.push_back({*pid, entry->d_ino});
-      at += entry->d_reclen;
-    }
-  }
-  return found;
-}
-
 std::string read_start(const std::string& path, size_t most) {
   const auto file = open_file(path);
   std::string text;
@@ -148,6 +132,22 @@ bool means_yes(std::string_view value) {
 }
 
 }  // namespace
+
+std::optional<std::vector<ListedProcess>> list_numbers(int parent, const std::string& path, off_t position) {
+  const auto directory = open_file(path, O_RDONLY | O_DIRECTORY, parent);
+  if (!directory || lseek(directory->get(), position, SEEK_SET) < 0) return std::nullopt;
+  std::vector<ListedProcess> found;
+  alignas(dirent64) std::array<char, 32768> buffer;
+  while (const ssize_t count = getdents64(directory->get(), buffer.data(), buffer.size())) {
+    if (count < 0) return std::nullopt;
+    for (ssize_t at = 0; at < count;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
+      if (const auto pid = whole_number<pid_t>(entry->d_name)) found.push_back({*pid, entry->d_ino});
+      at += entry->d_reclen;
+    }
+  }
+  return found;
+}
 
 Result<ProcFs> ProcFs::open(const std::string& root) {
   return open_file(root, O_PATH | O_DIRECTORY).transform([&](Fd directory) {

@@ -55,6 +55,9 @@ struct ListedProcess {
   uint64_t inode;  // changes when the pid is recycled, and sometimes without that
 };
 
+// The entries of a folder whose names are numbers: processes, threads or descriptors.
+std::optional<std::vector<ListedProcess>> list_numbers(int parent, const std::string& path, off_t position = 0);
+
 // Typed reads of /proc. None takes a process's mmap lock.
 class ProcFs {
  public:

@@ -33,8 +33,6 @@ size_t most_kept_files() {
   return getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur / 2 : 0;
 }
 
-uint64_t distance(uint64_t one, uint64_t other) { return std::max(one, other) - std::min(one, other); }
-
 std::unexpected<Error> no_such_process(pid_t pid) {
   return fail(Failure::kNotFound, "no process has pid {}; check the number with ps", pid);
 }
@@ -126,6 +124,10 @@ class Watcher::State {
     return limit ? limit->headroom_bytes : UINT64_MAX;
   }
 
+  void sample_next_poll(ProcessId id) {
+    if (Process* process = watched(id)) process->sample_due = now();
+  }
+
   const Scope& scope() const { return scope_; }
   size_t process_count() const { return processes_.size(); }
   size_t job_count() const { return jobs_.size(); }
@@ -212,7 +214,8 @@ class Watcher::State {
     if (!status || !status->usage) return no_such_process(pid);
 
     auto process = std::make_unique<Process>(Process{
-        .sample = {id, *status->usage, stat.stopped(), status->address_space},
+        .sample = {id, *status->usage, stat.stopped(), status->address_space, stat.faults, stat.cpu_ticks,
+                   stat.forked_only},
         .moved_to = status->usage->total(),
         .stat_file = keep_open(pid),
         .stat = stat,
@@ -276,6 +279,9 @@ class Watcher::State {
     const bool fell_quiet = std::exchange(process.active, active) && now() - process.moved < kFreezeMattersFor;
     process.frozen = !active && (fell_quiet || process.frozen) && cgroups_.frozen(process.cgroups);
     sample.stopped = after.stopped() || process.frozen;
+    sample.faults = after.faults;
+    sample.cpu_ticks = after.cpu_ticks;
+    sample.forked = after.forked_only;
     return true;
   }
 
@@ -405,6 +411,7 @@ const Identity* Watcher::identity(ProcessId id) const { return state_->identity(
 Result<ProcessId> Watcher::find(pid_t pid) { return state_->find(pid); }
 std::vector<Limit> Watcher::limits(ProcessId id) const { return state_->limits(id); }
 uint64_t Watcher::own_headroom() const { return state_->own_headroom(); }
+void Watcher::sample_next_poll(ProcessId id) { state_->sample_next_poll(id); }
 const Scope& Watcher::scope() const { return state_->scope(); }
 size_t Watcher::process_count() const { return state_->process_count(); }
 size_t Watcher::job_count() const { return state_->job_count(); }

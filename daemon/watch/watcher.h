@@ -46,6 +46,9 @@ class Watcher {
   // What is left of the memory limit on leakd's own cgroup. An ancestor's is not leakd's to keep.
   uint64_t own_headroom() const;
 
+  // For a process whose memory moves though its counters do not.
+  void sample_next_poll(ProcessId id);
+
   const Scope& scope() const;
   size_t process_count() const;
   size_t job_count() const;

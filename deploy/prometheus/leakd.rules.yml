@@ -26,7 +26,7 @@ groups:
 
       - alert: LeakdJobGrows
         expr: >
-          leakd_job_verdict{verdict=~"growing|fragmentation"}
+          leakd_job_verdict{verdict=~"growing|fragmentation|copy_on_write"}
           * on (instance, job_id) group_left (name, user) leakd_job_info
         for: 1h
         labels:

@@ -23,3 +23,12 @@ def test_captures_and_accounts_work_on(version, tmp_path):
     command = [sys.executable, "-m", "pytest", "-n0", "-q", "--color=no", "--tb=short", "-k", chosen, *files]
     console = run_in_guest(version, command, tmp_path)
     assert f"{len(CASES)} passed" in console and "exit code 0" in console, console
+
+
+@pytest.mark.parametrize("version", ["6.1", "6.12"])
+def test_causes_beyond_the_heap_are_found_on(version, tmp_path):
+    chosen = ["UNMAP", "JOIN_THREADS", "UNLINK_SHARED", "REMOVE_SEGMENTS", "WRITE_APART", "weaker_evidence"]
+    command = [sys.executable, "-m", "pytest", "-n0", "-q", "--color=no", "--tb=short", "-k", " or ".join(chosen)]
+    enable = ["sh", "-c", 'echo +memory > /sys/fs/cgroup/cgroup.subtree_control && mkdir -p /dev/shm && exec "$@"', "sh"]
+    console = run_in_guest(version, [*enable, *command, "tests/e2e/test_causes.py"], tmp_path)
+    assert f"{len(chosen)} passed" in console and "exit code 0" in console, console

@@ -20,6 +20,10 @@ class Cgroup:
         counts = dict(line.split() for line in (self.folder / "memory.stat").read_text().splitlines())
         return sum(int(counts[name]) for name in (["rss"] if self.version == 1 else ["anon", "kernel"]))
 
+    def anonymous_and_shared_bytes(self) -> int:
+        counts = dict(line.split() for line in (self.folder / "memory.stat").read_text().splitlines())
+        return int(counts["rss" if self.version == 1 else "anon"]) + int(counts["shmem"])
+
     def command(self, *words: object) -> list[object]:
         return ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', self.folder, *words]
 

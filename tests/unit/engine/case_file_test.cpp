@@ -63,6 +63,31 @@ TEST_F(Case, TakesSharesFromTheCaptureAndTheRateFromTheWatch) {
   EXPECT_DOUBLE_EQ(conclusion.explanation->causes[0].share, 0.75);
 }
 
+TEST_F(Case, CausesAddUpWithWhatHasNoLine) {
+  CaptureResult result = result_at(30s, {line_growing(7, 0.4 * kRate), line_growing(9, 0.2 * kRate)});
+  result.findings[1].cause = CauseKind::kMappings;
+  result.diagnoses = {{CauseKind::kFragmentation, 0.3 * kRate}};
+  const Conclusion conclusion = after(result, growing());
+  ASSERT_EQ(blamed(conclusion), 7);
+  EXPECT_DOUBLE_EQ(conclusion.explanation->share_of(CauseKind::kMappings), 0.2);
+  EXPECT_DOUBLE_EQ(conclusion.explanation->share_of(CauseKind::kFragmentation), 0.3);
+  EXPECT_NEAR(conclusion.explanation->unexplained_share(), 0.1, 1e-9);
+}
+
+TEST_F(Case, ASliverOfALineDoesNotTakeTheBlameForFragmentation) {
+  CaptureResult result = result_at(30s, {line_growing(7, 0.05 * kRate)});
+  result.diagnoses = {{CauseKind::kFragmentation, 0.9 * kRate}};
+  const Conclusion conclusion = after(result, growing());
+  EXPECT_EQ(conclusion.verdict, Verdict::kFragmentation);
+  EXPECT_EQ(blamed(conclusion), 0);
+}
+
+TEST_F(Case, PageFaultsAloneNameNoLeak) {
+  CaptureResult result = result_at(30s, {line_growing(7, kRate)});
+  result.findings[0].cause = CauseKind::kPageFaults;
+  EXPECT_EQ(after(result, growing()).verdict, Verdict::kGrowing);
+}
+
 TEST_F(Case, AllowsForAJobThatProbesSlowFarMoreOnABusyMachine) {
   CaptureResult starved = result_at(30s, {line_growing(7, 0.1 * kRate)}, 0.1 * kRate);
   starved.cost_share = 0.23;

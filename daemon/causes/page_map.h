@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "common/address_range.h"
+#include "daemon/target/target.h"
+
+namespace leakd {
+
+// Tells which of a process's addresses have memory of their own behind them. For one thread.
+class PageMap {
+ public:
+  static constexpr uint64_t kPageBytes = 4096;
+  static constexpr uint64_t kHugePageBytes = 2 << 20;
+
+  static Result<PageMap> open(const Target& target);
+
+  // In RAM or swap, without the page cache, shared memory and the zero page. A range over 1 GiB is sampled.
+  uint64_t anonymous_bytes(AddressRange range);
+
+  // The page that the address is in, which may be a huge one.
+  AddressRange page_holding(uint64_t address);
+
+ private:
+  explicit PageMap(Fd file) : file_(std::move(file)) {}
+  std::span<const uint64_t> entries(uint64_t address, uint64_t pages);
+
+  Fd file_;
+  std::vector<uint64_t> buffer_;
+};
+
+}  // namespace leakd

@@ -1,0 +1,1 @@
+leakd_test(causes SOURCES ledgers_test.cpp LINKS leakd_regions)
