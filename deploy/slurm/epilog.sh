@@ -11,7 +11,7 @@ leakctl=${self%/*}/../../bin/leakctl
 # The output's folder, then the job's working folder, which is all that `srun` has.
 folders() {
   details=$(scontrol show job "$job")
-  printf '%s\n' "$details" | sed -n 's|^ *StdOut=\(/.*\)/[^/]*$|\1|p'
+  printf '%s\n' "$details" | sed -n '\|^ *StdOut=/dev/[^/]*$|d; s|^ *StdOut=\(/.*\)/[^/]*$|\1|p'
   printf '%s\n' "$details" | sed -n 's|^ *WorkDir=||p'
 }
 
