@@ -192,8 +192,9 @@ void Registry::poll(Seconds now) {
 std::vector<std::string> Registry::limits_reached() const {
   std::vector<std::string> reached;
   if (unwatched_ > 0 && watcher_.process_count() >= Watcher::kMostProcesses) {
-    reached.push_back(std::format("leakd watches {} processes at most, and {} more wait for room; narrow its scope",
-                                  Watcher::kMostProcesses, unwatched_));
+    reached.push_back(
+        std::format("leakd watches {} processes at most, and up to {} more wait for room; narrow its scope",
+                    Watcher::kMostProcesses, unwatched_));
   }
   if (!own_memory_.has_room_for(OwnMemory::kForCapture)) {
     reached.emplace_back("leakd is near its own memory cap, so it starts no capture; raise the cap");

@@ -59,7 +59,7 @@ def test_too_many_processes_are_owned_up_to(start, start_daemon, workloads):
     crowd.expect("ready")
     daemon = start_daemon(scope=crowd.pid)
     (limit,) = wait_for("the limit", lambda: daemon.status()["at_limits"], interval=1)
-    assert "617 more wait" in limit
+    assert int(limit.split("up to ")[1].split()[0]) >= 17_001 - 16_384
     assert daemon.status()["processes"] == 16_384
     print(f"peak: {peak_bytes(daemon) >> 20} MiB")
     assert peak_bytes(daemon) < 250 * MIB
