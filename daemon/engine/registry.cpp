@@ -42,10 +42,14 @@ ProcessState& Registry::admit(ProcessId id, Seconds now) {
     }
     return *known;
   }
-  // A process can come back into a cgroup scope. Its earlier self stays in a queue of the ended, to no effect.
   const Identity& identity = *watcher_.identity(id);
   ProcessState fresh{.id = id, .memory = TrendTracker(identity.age), .born = now - identity.age};
-  if (known != nullptr) fresh.captures = std::move(known->captures);
+  // A process can come back into a cgroup scope.
+  if (known != nullptr) {
+    fresh.captures = std::move(known->captures);
+    std::erase(ended_notable_, id);
+    std::erase(ended_plain_, id);
+  }
   ProcessState& process = processes_.insert_or_assign(id, std::move(fresh)).first->second;
   latest_by_pid_[id.pid] = id;
   identify(process, identity, now);
@@ -90,17 +94,28 @@ void Registry::retire(ProcessState& process) {
   surveyor_.forget(process.id);
   const bool notable = on_end_(process);
   leave_job(process);
-  auto& queue = notable || process.captures || process.trend().suspected ? ended_notable_ : ended_plain_;
-  queue.push_back(process.id);
-  if (queue.size() <= kMostEnded) return;
-  const ProcessId oldest = queue.front();
-  const ProcessState* state = at(oldest);
-  queue.pop_front();
-  if (state != nullptr && state->capturing()) return queue.push_back(oldest);
-  if (state == nullptr || !state->ended) return;
-  processes_.erase(oldest);
-  const auto latest = latest_by_pid_.find(oldest.pid);
-  if (latest != latest_by_pid_.end() && latest->second == oldest) latest_by_pid_.erase(latest);
+  if (notable || process.captures || process.trend().suspected) {
+    forget_oldest(ended_notable_, kMostEndedNotable);
+    ended_notable_.push_back(process.id);
+  } else {
+    forget_oldest(ended_plain_, kMostEndedPlain);
+    ended_plain_.push_back(process.id);
+  }
+}
+
+// To make room for one more. Those that still need attention stay, as their last word may be to come.
+void Registry::forget_oldest(std::deque<ProcessId>& ended, size_t most) {
+  for (auto oldest = ended.begin(); ended.size() >= most && oldest != ended.end();) {
+    const ProcessId id = *oldest;
+    if (active_.contains(id)) {
+      ++oldest;
+      continue;
+    }
+    oldest = ended.erase(oldest);
+    processes_.erase(id);
+    const auto latest = latest_by_pid_.find(id.pid);
+    if (latest != latest_by_pid_.end() && latest->second == id) latest_by_pid_.erase(latest);
+  }
 }
 
 void Registry::add_unseen(ProcessState& process, const ProcessSample& sample, Seconds now) {

@@ -18,7 +18,9 @@ namespace leakd {
 // The processes and jobs in the scope, with their trends, and the processes that ended last. Not thread-safe.
 class Registry {
  public:
-  static constexpr size_t kMostEnded = 512;  // of those that grew or were captured, and as many of the rest
+  // Those that grew or were captured hold stacks, and the history has them too.
+  static constexpr size_t kMostEndedNotable = 32;
+  static constexpr size_t kMostEndedPlain = 512;
 
   Registry(Watcher watcher, Config config) : watcher_(std::move(watcher)), config_(std::move(config)) {}
 
@@ -70,6 +72,7 @@ class Registry {
   void leave_job(const ProcessState& process);
   void retire(ProcessState& process);
   void add_unseen(ProcessState& process, const ProcessSample& sample, Seconds now);
+  void forget_oldest(std::deque<ProcessId>& ended, size_t most);
   void observe(ProcessState& process, const ProcessSample& sample, Seconds now);
   void observe(JobState& job, const JobSample& sample, Seconds now);
 

@@ -41,7 +41,7 @@ def test_memory_and_descriptors_stay_flat(start, start_daemon, workloads):
     print(f"troughs: {troughs}; peak bytes: {max(readings)[0]}; captures: {daemon.log().count(' captured ')}")
     print(judge.output("report", daemon.process.pid))
     (early_bytes, *early), (late_bytes, *late) = troughs[2], troughs[-1]
-    assert late_bytes - early_bytes < 2 << 20
+    assert late_bytes - early_bytes < 1 << 20
     assert all(after <= before + slack for before, after, slack in zip(early, late, (20, 4, 2), strict=True))
     assert daemon.log().count(" captured ") > 20
     assert set(verdicts[len(verdicts) // 2 :]) == {"VERDICT_STEADY"}
