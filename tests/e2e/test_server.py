@@ -67,13 +67,15 @@ def is_leak(report):
 def prepare(server, folder):
     """The job's binary and source are in a home folder that only its user can enter."""
     assert server.run("for name in cc gcc g++ clang nvcc; do command -v $name || true; done") == ""
-    program = Workloads(folder).compiled("steady_leak.c", f"-ffile-prefix-map={SOURCES}=/home/alice")
-    for file in (SOURCES / "steady_leak.c", SOURCES / "batch_names.py", program):
+    workloads = Workloads(folder)
+    names = ("steady_leak.c", "causes/mappings.c", "causes/shared.c")
+    programs = [workloads.compiled(name, f"-ffile-prefix-map={SOURCES}=/home/alice") for name in names]
+    for file in (SOURCES / "steady_leak.c", SOURCES / "batch_names.py", *programs):
         shutil.copy(file, server.share)
     server.run(f"""
         useradd --create-home alice
         chmod 700 /home/alice
-        {AS_ALICE} cp /share/steady_leak.c /share/batch_names.py /share/steady_leak /home/alice
+        cd /share; {AS_ALICE} cp steady_leak.c batch_names.py steady_leak mappings shared /home/alice
     """)
 
 
@@ -117,6 +119,16 @@ def it_names_a_line_in_a_confined_job_and_explains_its_kill(server):
     ending = report_once(server, report["process"]["pid"], lambda report: "ending" in report)["ending"]
     assert (ending["kind"], ending["cause"]) == ("KIND_OOM_KILLED", "CAUSE_LEAK")
     assert (ending["limit"], int(ending["limit_bytes"])) == ("cgroup /system.slice/train.service", limit)
+
+
+def its_confinement_hides_no_kind_of_memory(server):
+    alone = "-p PrivateIPC=yes -p TemporaryFileSystem=/dev/shm:mode=1777"
+    kinds = {"mappings raw": "MAPPINGS", "shared file": "SHARED_MEMORY", "shared segment": "SHARED_MEMORY"}
+    for command, kind in kinds.items():
+        server.run(f"systemd-run --unit kind --uid alice --service-type exec {alone} /home/alice/{command}")
+        report = server.ask(f"capture {shown(server, 'MainPID', 'kind')} --duration 20s")
+        assert (report["verdict"], report["causes"][0]["kind"]) == ("VERDICT_LEAK", f"KIND_{kind}"), report
+        server.run("systemctl stop kind")
 
 
 def a_user_gets_no_metrics(server):
@@ -245,6 +257,7 @@ def test_from_install_to_purge_on(kernel, tmp_path):
             the_tarball_finds_a_leak(server, tmp_path)
             the_package_installs_and_starts(server, tmp_path)
             it_names_a_line_in_a_confined_job_and_explains_its_kill(server)
+            its_confinement_hides_no_kind_of_memory(server)
             a_user_gets_no_metrics(server)
             it_reloads_and_survives_a_stall(server)
             start_slurm(server)
