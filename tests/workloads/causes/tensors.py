@@ -1,3 +1,4 @@
+import gc
 import resource
 import sys
 import time
@@ -15,6 +16,7 @@ class Frames(torch.utils.data.Dataset):
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
 torch.set_num_threads(1)
+gc.freeze()  # or the worker copies pages once, at its first full collection
 kept = []
 loader = torch.utils.data.DataLoader(Frames(), batch_size=4, num_workers=1, multiprocessing_context="fork")
 for step, (images, _) in enumerate(loader):  # tensors
