@@ -10,7 +10,9 @@
 namespace leakd {
 namespace {
 
-constexpr size_t kCodeWindow = 512;
+constexpr uint64_t kCodeWindow = 8192;
+// The symbol tables of the frameworks' huge libraries would take half a second to search.
+constexpr uint64_t kLargestSearchedLibrary = 100 << 20;
 constexpr uint16_t kFineBins = 6;
 
 // How the symbols of one allocator are found in one file.
@@ -59,9 +61,7 @@ class FilePlanner {
   }
 
   void place() {
-    const CodeReader read = [this](uint64_t address) {
-      return is_code(address) ? file_.bytes_at(address, kCodeWindow) : std::span<const std::byte>();
-    };
+    const CodeReader read = [this](uint64_t address) { return code_at(address); };
     const std::set<uint64_t> starts(std::from_range, entries_ | std::views::keys);
     std::vector<AddressRange> functions;
     std::vector<AddressRange> throwing = continuations_;
@@ -100,6 +100,14 @@ class FilePlanner {
     return segment != nullptr && (segment->p_flags & PF_X) != 0;
   }
 
+  // From a few overlapping windows, as the file keeps each range that it is asked for.
+  std::span<const std::byte> code_at(uint64_t address) const {
+    if (!is_code(address)) return {};
+    const uint64_t start = std::max(file_.segment_holding(address)->p_vaddr, address - address % (kCodeWindow / 2));
+    const auto window = file_.bytes_at(start, kCodeWindow);
+    return window.subspan(std::min(address - start, window.size()));
+  }
+
   // A probe in a variable would change its value.
   std::optional<ElfFile::Symbol> find(Naming naming, std::string_view symbol) const {
     const std::string name = std::format("{}{}", naming.prefix, symbol);
@@ -107,13 +115,19 @@ class FilePlanner {
     return found && is_code(found->address) ? found : std::nullopt;
   }
 
+  bool may_hide(const HeapAllocator& allocator) const {
+    const bool is_static_program = modules_.size() <= 2;  // with the vDSO
+    if (is_static_program || allocator.is_c_library) return is_static_program;
+    return file_.has_interpreter() || std::ranges::all_of(file_.segments(), [](const Elf64_Phdr& segment) {
+             return segment.p_offset + segment.p_filesz <= kLargestSearchedLibrary;
+           });
+  }
+
   std::optional<Naming> recognise(const HeapAllocator& allocator) const {
     if (!allocator.unless.empty() && file_.find_exported(allocator.unless)) return std::nullopt;
     for (const std::string_view prefix : allocator.prefixes) {
       if (find({prefix}, allocator.marker)) return Naming{prefix};
-      // Only a static program has a hidden C library, and such a program has no neighbour but the vDSO.
-      if (allocator.is_c_library && modules_.size() > 2) continue;
-      if (file_.find_symbol(std::format("{}{}", prefix, allocator.hidden_marker))) return Naming{prefix, true};
+      if (may_hide(allocator) && file_.find_symbol(std::format("{}{}", prefix, allocator.hidden_marker))) return Naming{prefix, true};
     }
     return std::nullopt;
   }
