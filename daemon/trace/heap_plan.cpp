@@ -127,7 +127,8 @@ class FilePlanner {
     if (!allocator.unless.empty() && file_.find_exported(allocator.unless)) return std::nullopt;
     for (const std::string_view prefix : allocator.prefixes) {
       if (find({prefix}, allocator.marker)) return Naming{prefix};
-      if (may_hide(allocator) && file_.find_symbol(std::format("{}{}", prefix, allocator.hidden_marker))) return Naming{prefix, true};
+      if (may_hide(allocator) && file_.find_symbol(std::format("{}{}", prefix, allocator.hidden_marker)))
+        return Naming{prefix, true};
     }
     return std::nullopt;
   }

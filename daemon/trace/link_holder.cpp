@@ -22,18 +22,24 @@ namespace {
 constexpr Seconds kTimeToAttach{10};
 
 struct LinkRequest {
+  ProbeMethod method;
   int program;
   std::string path;
   bool at_return;
   std::vector<uint64_t> offsets;
   std::vector<uint64_t> cookies;
   std::vector<uint64_t> idle_cookies;
+
+  void add(uint64_t offset, probe_spec spec) {
+    offsets.push_back(offset);
+    cookies.push_back(std::bit_cast<uint64_t>(spec));
+    idle_cookies.push_back(std::bit_cast<uint64_t>(probe_spec{.role = ROLE_NONE}));
+  }
 };
 
 // All that the child needs, made beforehand, as it may not allocate.
 struct Orders {
   pid_t target;
-  ProbeMethod method;
   uint32_t event_type = 0;
   std::vector<LinkRequest> requests;
   std::vector<int> keep_open;
@@ -47,7 +53,7 @@ struct Message {
 };
 
 Result<Orders> write_orders(pid_t target, const ProbePlan& plan, ProbeMethod method, LinkHolder::Programs programs) {
-  Orders orders{.target = target, .method = method, .keep_open = {programs.entry, programs.exit}};
+  Orders orders{.target = target, .keep_open = {programs.entry, programs.exit}};
   if (method == ProbeMethod::kPerf) {
     const auto type = read_file("/sys/bus/event_source/devices/uprobe/type");
     if (!type) return fail(Failure::kUnsupported, "the kernel has no uprobes; use one with CONFIG_UPROBE_EVENTS");
@@ -55,27 +61,28 @@ Result<Orders> write_orders(pid_t target, const ProbePlan& plan, ProbeMethod met
   }
   for (const auto& [file, probes] : plan) {
     orders.keep_open.push_back(file);
-    LinkRequest entries{programs.entry, std::format("/proc/self/fd/{}", file), false};
-    LinkRequest returns{programs.exit, entries.path, true};
+    // In any other process that hits its breakpoint, a session takes a return probe without asking its program. So
+    // only functions that can bear one get a session.
+    const bool session = method == ProbeMethod::kSession;
+    LinkRequest entries{session ? ProbeMethod::kMulti : method, programs.entry, std::format("/proc/self/fd/{}", file),
+                        false};
+    LinkRequest returns{method, programs.exit, entries.path, !session};
     for (const auto& [offset, spec] : probes) {
-      for (LinkRequest* request : {&entries, &returns}) {
-        if (request->at_return && (method == ProbeMethod::kSession || !takes_return_probe(spec))) continue;
-        request->offsets.push_back(offset);
-        request->cookies.push_back(std::bit_cast<uint64_t>(spec));
-        request->idle_cookies.push_back(std::bit_cast<uint64_t>(probe_spec{.role = ROLE_NONE}));
-      }
+      if (takes_return_probe(spec)) returns.add(offset, spec);
+      if (!takes_return_probe(spec) || !session) entries.add(offset, spec);
     }
-    orders.requests.push_back(std::move(entries));
-    if (!returns.offsets.empty()) orders.requests.push_back(std::move(returns));
+    for (LinkRequest* request : {&entries, &returns}) {
+      if (!request->offsets.empty()) orders.requests.push_back(std::move(*request));
+    }
   }
   return orders;
 }
 
 // Returns 0 or an errno. The links stay open until the process ends.
 int place_probes(const Orders& orders) {
-  for (const auto& [program, path, at_return, offsets, cookies, idle_cookies] : orders.requests) {
-    if (orders.method != ProbeMethod::kPerf) {
-      if (link_many(orders.method, program, orders.target, path.c_str(), offsets, cookies, at_return) < 0) return errno;
+  for (const auto& [method, program, path, at_return, offsets, cookies, idle_cookies] : orders.requests) {
+    if (method != ProbeMethod::kPerf) {
+      if (link_many(method, program, orders.target, path.c_str(), offsets, cookies, at_return) < 0) return errno;
       continue;
     }
     for (const auto [offset, cookie] : std::views::zip(offsets, cookies)) {
@@ -90,7 +97,7 @@ int place_probes(const Orders& orders) {
 int clear_inherited_probes(const Orders& orders) {
   for (const LinkRequest& request : orders.requests) {
     if (request.at_return) continue;
-    const Fd idle_link(link_many(orders.method, request.program, orders.target, request.path.c_str(), request.offsets,
+    const Fd idle_link(link_many(request.method, request.program, orders.target, request.path.c_str(), request.offsets,
                                  request.idle_cookies, false));
     if (!idle_link) return errno;
   }

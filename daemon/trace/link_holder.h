@@ -23,7 +23,7 @@ class LinkHolder {
 
   struct Programs {
     int entry;
-    int exit;  // unused by sessions
+    int exit;  // with sessions, it runs at the entry of those functions too
   };
 
   // The functions run in the child, which may be killed at any point and so may not allocate. They give 0 or an errno.

@@ -36,9 +36,10 @@ Result<std::unique_ptr<Probes>> Probes::load(pid_t pid, ProbeMethod method, prob
 
   const bool session = method == ProbeMethod::kSession;
   const auto& programs = object->progs;
+  bpf_program__set_autoload(session ? programs.on_return : programs.on_session, false);
   for (bpf_program* program : {programs.on_session, programs.on_entry, programs.on_return}) {
-    bpf_program__set_autoload(program, session == (program == programs.on_session));
-    bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(attach_type_of(method)));
+    const ProbeMethod its_method = session && program == programs.on_entry ? ProbeMethod::kMulti : method;
+    bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(attach_type_of(its_method)));
   }
   bpf_program__set_autoload(programs.on_watched_write, settings.python_objects != 0);
   if (const int code = probes_bpf__load(object); code != 0) {
@@ -53,8 +54,8 @@ Result<std::unique_ptr<Probes>> Probes::load(pid_t pid, ProbeMethod method, prob
 Result<std::unique_ptr<LinkHolder>> Probes::place(const ProbePlan& plan) const {
   const bool session = method_ == ProbeMethod::kSession;
   const auto& programs = object_->progs;
-  const int entry = bpf_program__fd(session ? programs.on_session : programs.on_entry);
-  return LinkHolder::attach(pid_, plan, method_, {entry, session ? entry : bpf_program__fd(programs.on_return)});
+  const int exit = bpf_program__fd(session ? programs.on_session : programs.on_return);
+  return LinkHolder::attach(pid_, plan, method_, {bpf_program__fd(programs.on_entry), exit});
 }
 
 Result<std::unique_ptr<Probes>> Probes::attach(pid_t pid, const ProbePlan& plan, ProbeMethod method,

@@ -40,9 +40,14 @@ def test_counts_every_entry_point_to_the_byte_and_lets_exceptions_pass(start_dae
     daemon = start_daemon("--watch-only", *([] if method == "session" else ["--probe-method", method]))
     # Debian's mimalloc is built as C, and aborts where another allocator would throw.
     arguments = ["calm"] if allocator == "mimalloc" else []
-    job = start_under(allocator, "allocators/entry_points.cpp", ["-fno-builtin"], arguments)
+    # The kernel also runs the bystander's probes at each of the job's breakpoints, as the two share their files.
+    job, bystander = (start_under(allocator, "allocators/entry_points.cpp", ["-fno-builtin"], arguments) for _ in "12")
     job.expect("ready")
-    with daemon.start_capture(job.pid, "--sample-interval", 1, "--duration", "1h") as capture:
+    bystander.expect("ready")
+    with (
+        daemon.start_capture(bystander.pid, "--duration", "1h"),
+        daemon.start_capture(job.pid, "--sample-interval", 1, "--duration", "1h") as capture,
+    ):
         job.send()
         own_count = job.stdout.next().split()
         (record,) = capture.interrupt()["captures"]
