@@ -10,13 +10,22 @@
 
 #ifdef __bpf__
 #define python_read(into, size, address) bpf_probe_read_user(into, size, (const void*)(address))
+#define PYTHON_FIELD(type, scratch, offset) (*(const type*)((const char*)(scratch) + (offset)))
 #else
 // Returns 0, or zeroes `into` and returns a negative number.
 long python_read(void* into, __u32 size, __u64 address);
+
+// Not every field is aligned, and from 3.13 the job gives the offsets.
+template <typename T>
+T python_field(const __u64* scratch, __u16 offset) {
+  T field;
+  __builtin_memcpy(&field, reinterpret_cast<const char*>(scratch) + offset, sizeof field);
+  return field;
+}
+#define PYTHON_FIELD(type, scratch, offset) python_field<type>(scratch, offset)
 #endif
 
 #define PYTHON_INLINE static inline __attribute__((always_inline))
-#define PYTHON_FIELD(type, scratch, offset) (*(const type*)((const char*)(scratch) + (offset)))
 
 PYTHON_INLINE __u64 python_word(__u64* scratch, __u64 address) {
   python_read(scratch, sizeof *scratch, address);

@@ -3,6 +3,7 @@ foreach(part IN ITEMS common config watch census stacks python ledger diagnose a
 endforeach()
 add_subdirectory(workloads)
 add_subdirectory(bench)
+add_subdirectory(fuzz)
 if(wheel_headers) # a toolkit's may be older than the doubles
   add_subdirectory(doubles)
   add_subdirectory(unit/nvml)

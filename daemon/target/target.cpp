@@ -135,7 +135,7 @@ std::optional<uint64_t> Target::memory_bytes() const {
   for (const auto* name : {"RssAnon", "RssShmem", "VmSwap"}) {
     const auto value = field_of(status, name);
     if (!value) return std::nullopt;
-    kibibytes += std::stoull(*value);
+    kibibytes += std::strtoull(value->c_str(), nullptr, 10);
   }
   return kibibytes << 10;
 }

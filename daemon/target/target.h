@@ -34,6 +34,7 @@ struct Mapping {
 class Target {
  public:
   static Result<Target> open(pid_t pid);
+  static Result<Target> open_at(pid_t pid, Result<Fd> proc);  // by its folder in /proc
 
   // The same process's present image, after an exec too.
   Result<Target> reopen() const;
@@ -72,7 +73,6 @@ class Target {
   std::optional<std::string> status_field(std::string_view name) const;
 
  private:
-  static Result<Target> open_at(pid_t pid, Result<Fd> proc);
   Target(pid_t pid, Fd proc, Fd memory, Fd pages)
       : pid_(pid), proc_(std::move(proc)), memory_(std::move(memory)), pages_(std::move(pages)) {}
 
