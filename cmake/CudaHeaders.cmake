@@ -1,6 +1,6 @@
 # The CUDA Toolkit's headers are optional: the CUPTI library and the GPU doubles need them, and the daemon does not.
 # tools/test installs NVIDIA's wheels of them. The globs configure anew when those appear.
-file(GLOB wheel_headers CONFIGURE_DEPENDS ${PROJECT_BINARY_DIR}/venvs/cuda/lib/*/site-packages/nvidia/*/include/cupti.h)
+file(GLOB wheel_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/build/venvs/cuda/lib/*/site-packages/nvidia/*/include/cupti.h)
 file(GLOB toolkit_headers /usr/local/cuda/include/cupti.h /usr/local/cuda/extras/CUPTI/include/cupti.h)
 set(cupti_headers ${wheel_headers} ${toolkit_headers})
 if(NOT cupti_headers)

@@ -1,4 +1,5 @@
-foreach(part IN ITEMS target config nvml watch census stacks python ledger diagnose accounts trace causes store engine serve)
+foreach(part IN ITEMS target sandbox config nvml watch census stacks python ledger diagnose accounts trace causes store
+                      engine serve)
   add_subdirectory(${part})
 endforeach()
 

@@ -5,11 +5,10 @@
 #include <string>
 #include <vector>
 
-#include <toml++/toml.h>
-
 #include "common/result.h"
 #include "common/seconds.h"
 #include "daemon/config/allocator.h"
+#include "daemon/config/toml.h"
 
 // Each reads one TOML value. An error says what was expected, and leaves the place to the caller.
 namespace leakd::config_values {

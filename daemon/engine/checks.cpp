@@ -10,9 +10,7 @@
 
 #include "common/units.h"
 #include "daemon/engine/series.h"
-#include "daemon/stacks/debug_files.h"
-#include "daemon/stacks/origin.h"
-#include "daemon/stacks/section_copy.h"
+#include "daemon/stacks/symbolizer.h"
 #include "daemon/trace/profiler_race.h"
 #include "daemon/trace/program.h"
 #include "daemon/trace/uprobe_links.h"
@@ -49,17 +47,15 @@ void check_access(Checks& checks, const v1::Status& status, const AccessSettings
 
 // Of the job's own code, as a finding is a line of that.
 void check_symbols(Checks& checks, const Program& program) {
-  const JobFiles files(program.target);
+  Symbolizer symbolizer(program.modules, program.target);
   std::vector<std::string> lacking;
   size_t own = 0;
   for (uint32_t id = 0; id < program.modules.size() && own < kMostCheckedModules; ++id) {
-    const Module& module = program.modules.at(id);
     const bool is_interpreter = program.interpreter && program.interpreter->module == id;
-    if (is_interpreter || origin_of_module(module.path, files) != Origin::kUser) continue;
+    if (is_interpreter || symbolizer.origin_of(id) != Origin::kUser) continue;
     ++own;
-    if (debug_section(module.elf, "info") == nullptr && !find_debug_file(module, files)) {
-      lacking.push_back(std::filesystem::path(module.path).filename());
-    }
+    if (!symbolizer.has_debug_info(id))
+      lacking.push_back(std::filesystem::path(program.modules.at(id).path).filename());
   }
   if (!lacking.empty()) {
     const auto named = lacking | std::views::take(kMostNamedModules) | std::views::join_with(std::string_view(", "));

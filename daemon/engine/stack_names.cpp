@@ -29,6 +29,7 @@ const std::vector<Frame>& StackNames::frames_at(CodeAddress code) {
 
 NamedStack StackNames::name(StackId id) {
   const Stack& stack = program_.stacks.at(id);
+  symbolizer_.prepare(stack.frames);
   NamedStack named;
   for (const CodeAddress code : stack.frames) named.frames.append_range(frames_at(code));
   // A stack that was cut short inside the runtime, as at `operator new`, points at nobody.

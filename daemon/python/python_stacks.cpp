@@ -25,7 +25,7 @@ PythonStacks::PythonStacks(const Target& target, const Interpreter& interpreter,
       interpreter_(interpreter),
       modules_(modules),
       eval_loop_(modules.at(interpreter.module).elf, interpreter.module),
-      sources_(target),
+      sources_(target, modules.worker_options()),
       reader_(target, interpreter_) {
   learn_how_job_began();
 }

@@ -1,7 +1,5 @@
 #include "daemon/python/source_files.h"
 
-#include <sys/stat.h>
-
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
@@ -63,23 +61,18 @@ std::vector<std::string> working_directories(const Target& target) {
   return directories;
 }
 
-std::optional<struct stat> status_of(const JobFiles& files, const std::string& path) {
-  const auto file = files.open(path);
-  struct stat status{};
-  return file && fstat(file->get(), &status) == 0 ? std::optional(status) : std::nullopt;
-}
-
 }  // namespace
 
-SourceFiles::SourceFiles(const Target& target)
-    : files_(target), began_(job_began(target)), directories_(working_directories(target)) {}
+SourceFiles::SourceFiles(const Target& target, WorkerOptions options)
+    : files_(target, std::move(options)), began_(job_began(target)), directories_(working_directories(target)) {}
 
 SourceFiles::Line SourceFiles::line(const std::string& file, uint32_t number) const {
   const auto path = began_ && number != 0 ? resolve(file) : std::nullopt;
-  const auto status = path ? status_of(files_, *path) : std::nullopt;
+  if (!path) return {};
+  const auto status = files_.status(*path);
   if (!status) return {};
   // mv and rsync bring in a file with its old time of modification, but cannot hide the time of the change.
-  if (to_duration(status->st_ctim) > *began_) return {.edited = true};
+  if (nanoseconds(status->changed) > *began_) return {.edited = true};
   return {.text = files_.source_line(*path, number, *began_)};
 }
 
@@ -91,10 +84,10 @@ std::optional<std::string> SourceFiles::resolve(const std::string& file) const {
   std::optional<std::pair<dev_t, ino_t>> identity;
   for (const std::string& directory : directories_) {
     std::string candidate = std::format("{}/{}", directory, file);
-    const auto status = status_of(files_, candidate);
+    const auto status = files_.status(candidate);
     if (!status) continue;
-    if (identity && *identity != std::pair(status->st_dev, status->st_ino)) return std::nullopt;
-    identity = {status->st_dev, status->st_ino};
+    if (identity && *identity != std::pair(status->device, status->inode)) return std::nullopt;
+    identity = {status->device, status->inode};
     path = std::move(candidate);
   }
   return path;

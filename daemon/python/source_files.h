@@ -17,7 +17,7 @@ class SourceFiles {
     bool edited = false;  // the file has changed since the job began
   };
 
-  explicit SourceFiles(const Target& target);
+  explicit SourceFiles(const Target& target, WorkerOptions options = {});
 
   Line line(const std::string& file, uint32_t number) const;
 

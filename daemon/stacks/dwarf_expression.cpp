@@ -10,7 +10,7 @@ namespace {
 using Value = std::optional<uint64_t>;
 using Operands = absl::InlinedVector<uint64_t, 8>;
 
-Value combine(uint8_t operation, uint64_t left, uint64_t right) {
+Value combine(uint64_t operation, uint64_t left, uint64_t right) {
   const auto order = static_cast<int64_t>(left) <=> static_cast<int64_t>(right);
   // clang-format off
   switch (operation) {
@@ -43,7 +43,8 @@ Value pop(Operands& stack) {
 Value plus(Value value, uint64_t offset) { return value ? Value(*value + offset) : value; }
 
 // Takes the operation's operands off the stack, and returns what it puts back.
-Value apply(const Dwarf_Op& op, Operands& stack, const KnownRegisters& registers, const StackCopy& memory, Value cfa) {
+Value apply(const DwarfOperation& op, Operands& stack, const KnownRegisters& registers, const StackCopy& memory,
+            Value cfa) {
   if (op.atom >= DW_OP_lit0 && op.atom <= DW_OP_lit31) return op.atom - DW_OP_lit0;
   if (op.atom >= DW_OP_const1u && op.atom <= DW_OP_consts) return op.number;
   if (op.atom >= DW_OP_breg0 && op.atom <= DW_OP_breg31) return plus(registers.get(op.atom - DW_OP_breg0), op.number);
@@ -71,7 +72,7 @@ Value apply(const Dwarf_Op& op, Operands& stack, const KnownRegisters& registers
 
 }  // namespace
 
-Value evaluate(std::span<const Dwarf_Op> expression, const KnownRegisters& registers, const StackCopy& memory,
+Value evaluate(std::span<const DwarfOperation> expression, const KnownRegisters& registers, const StackCopy& memory,
                Value cfa) {
   Operands stack;
   for (const auto& op : expression) {

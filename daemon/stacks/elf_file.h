@@ -1,9 +1,5 @@
 #pragma once
 
-#include <elf.h>
-#include <sys/stat.h>
-
-#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -14,58 +10,61 @@
 #include <string_view>
 #include <vector>
 
-#include "common/fd.h"
-#include "common/result.h"
+#include "daemon/stacks/worker.h"
 
 namespace leakd {
 
-// A program, library or debug file. It is read piecemeal with pread and never mapped, as its owner may truncate or
-// overwrite it at any time. Any thread may call it. Addresses are the file's own virtual addresses.
+// The workers for the files that one process has mapped.
+struct ElfWorkers {
+  ElfWorkers(const std::optional<User>& user, const WorkerOptions& options)
+      : shared(user, Fd(), Worker::Sees::kManyFiles, options), solitary(user, Fd(), Worker::Sees::kOneFile, options) {}
+
+  Worker shared;
+  Worker solitary;
+};
+
+// A program or library that the daemon never reads itself. Any thread may call it. Addresses are the file's own.
+//
+// A probe in the middle of an instruction would corrupt code that others run. So symbols, offsets and bytes come from a
+// parser that has seen this file alone: only whoever could rewrite the code anyway has a say in where probes go.
 class ElfFile {
  public:
-  struct Symbol {
-    uint64_t address;
-    uint64_t size;
-  };
+  using Symbol = ElfSymbol;
 
-  struct Section {
-    std::string name;
-    Elf64_Shdr header;
-  };
+  // `located` is opened with O_PATH. A file for another kind of processor opens too, with no contents.
+  static Result<ElfFile> open(ElfWorkers& workers, Topic topic, Fd located);
 
-  // A file for another kind of processor opens too, with no contents, so that the caller can say what is wrong.
-  static Result<ElfFile> open(Fd file);
-
-  int fd() const { return file_.get(); }
-  const struct stat& status() const { return status_; }      // as it was when opened
-  const std::string& build_id() const { return build_id_; }  // in hexadecimal; empty if there is none
-  bool is_x86_64() const { return x86_64_; }
+  int fd() const { return located_.get(); }                             // names the file, and cannot be read
+  const FileStatus& status() const { return summary_.version.status; }  // as it was when opened
+  const std::string& build_id() const { return summary_.version.build_id; }
+  bool is_x86_64() const { return summary_.x86_64; }
   bool has_interpreter() const { return segment(PT_INTERP) != nullptr; }
-  uint64_t entry() const { return entry_; }
+  bool sections_damaged() const { return summary_.sections_damaged; }
+  uint64_t entry() const { return summary_.entry; }
+  std::span<const Elf64_Phdr> segments() const { return summary_.segments; }
+  const Elf64_Phdr* segment(uint32_t type) const { return summary_.segment(type); }
 
   // True if the file no longer holds what it held when it was opened.
   bool overwritten() const;
 
-  // The default version of a function or variable that the file defines and exports. A miss costs one hash.
+  // True once a look-up has failed. Those before it may have found only some of what belongs together.
+  bool unreadable() const;
+
+  // The default version of a function or variable that the file defines and exports. A miss mostly costs one hash.
   // Indirect functions are left out: their address is only that of a resolver.
-  std::optional<Symbol> find_exported(std::string_view name) const;
+  std::optional<Symbol> find_exported(std::string_view name) const { return find({std::string(name), true}); }
 
   // As find_exported, then searches all of .symtab, which takes tens of milliseconds in the largest libraries.
-  std::optional<Symbol> find_symbol(std::string_view name) const;
+  std::optional<Symbol> find_symbol(std::string_view name) const { return find({std::string(name), false}); }
 
+  const Elf64_Phdr* segment_holding(uint64_t address) const;
   std::optional<uint64_t> file_offset(uint64_t address) const;
 
   // May be shorter than asked, or empty. The bytes are kept for as long as this object lives.
   std::span<const std::byte> bytes_at(uint64_t address, size_t size) const;
 
-  std::span<const Elf64_Phdr> segments() const { return segments_; }
-  const Elf64_Phdr* segment(uint32_t type) const;
-  const Elf64_Phdr* segment_holding(uint64_t address) const;
-
-  // Only sections whose contents lie in the file are found.
-  const Section* section(std::string_view name) const;
-  const Section* strings_of(const Section& symbols) const;
-  bool sections_damaged() const { return sections_damaged_; }
+  // Cheaper, and not to place a probe by.
+  std::span<const std::byte> glance_at(uint64_t address, size_t size) const;
 
   // By file offset. Returns how many bytes could be read.
   size_t read(uint64_t offset, std::span<std::byte> into) const;
@@ -85,66 +84,42 @@ class ElfFile {
     return values;
   }
 
-  // Empty unless it ends within `limit` bytes.
-  std::string read_string(uint64_t offset, size_t limit) const;
+  template <typename What>
+  Result<typename What::Answer> ask(Worker& worker, const What& what) const {
+    return worker.ask(topic_, what, fd());
+  }
 
-  // Calls `visit` with each Elf64_Sym of a table and its index, holding little of the table at a time.
-  void each_symbol(const Section& table, auto visit) const {
-    constexpr uint64_t kBatch = 4096;
-    const uint64_t count = table.header.sh_size / sizeof(Elf64_Sym);
-    for (uint64_t first = 0; first < count; first += kBatch) {
-      uint64_t index = first;
-      for (const auto& symbol :
-           read_array<Elf64_Sym>(table.header.sh_offset + first * sizeof(Elf64_Sym), std::min(kBatch, count - first))) {
-        visit(symbol, index++);
-      }
-    }
+  template <typename What>
+  Result<typename What::Answer> ask(const What& what) const {
+    return ask(workers_->shared, what);
   }
 
  private:
-  // The GNU hash table and what it indexes, as file offsets.
-  struct Exports {
-    uint64_t symbols = 0;
-    uint64_t strings = 0;
-    std::optional<uint64_t> versions;
-    uint64_t buckets = 0;
-    uint32_t bucket_count = 0;
-    uint32_t first_hashed = 0;
-    uint32_t bloom_shift = 0;
-    std::vector<uint64_t> bloom;  // empty if the file has no such table
-  };
-
-  struct KeptBytes {
+  struct Answers {
     std::mutex mutex;
-    std::map<std::pair<uint64_t, size_t>, std::vector<std::byte>> by_range;
+    bool unreadable = false;
+    std::optional<ElfSummary> summary;  // the solitary parser's
+    std::map<std::pair<std::string, bool>, std::optional<Symbol>> symbols;
+    std::map<std::tuple<const Worker*, uint64_t, size_t>, std::vector<std::byte>> bytes;
   };
 
-  ElfFile() = default;
+  ElfFile(ElfWorkers& workers, Topic topic, Fd located)
+      : workers_(&workers), topic_(std::move(topic)), located_(std::move(located)) {}
 
-  bool holds(uint64_t offset, uint64_t size) const;
-  bool read_sections(const Elf64_Ehdr& header);
-  std::string read_build_id() const;
-  void read_exports();
-  bool is_default_version(uint64_t index) const;
-  std::optional<Symbol> search_hash_table(std::string_view name) const;
-  std::optional<Symbol> search_table(std::string_view table_name, std::string_view name) const;
+  // These need the lock.
+  template <typename What>
+  What::Answer look_up(Worker& worker, const What& what) const;
+  const ElfSummary& solitary_summary() const;
+  std::span<const std::byte> kept_bytes(Worker& worker, uint64_t offset, size_t size) const;
+  std::span<const std::byte> kept_code(Worker& worker, const ElfSummary& summary, uint64_t address, size_t size) const;
 
-  Fd file_;
-  struct stat status_{};
-  bool x86_64_ = false;
-  bool sections_damaged_ = false;
-  uint64_t entry_ = 0;
-  std::string build_id_;
-  std::vector<Elf64_Phdr> segments_;
-  std::vector<Section> sections_;
-  Exports exports_;
-  std::unique_ptr<KeptBytes> kept_ = std::make_unique<KeptBytes>();
+  std::optional<Symbol> find(const ask::Symbol& wanted) const;
+
+  ElfWorkers* workers_;
+  Topic topic_;
+  Fd located_;
+  ElfSummary summary_;
+  std::unique_ptr<Answers> answers_ = std::make_unique<Answers>();
 };
-
-inline std::chrono::nanoseconds modified_at(const struct stat& status) {
-  return std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
-}
-
-std::string to_hex(std::string_view bytes);
 
 }  // namespace leakd

@@ -73,7 +73,21 @@ Layout Layout::common(const Layout& first, const Layout& second) {
   return Layout(std::move(shared));
 }
 
+ModuleTable::ModuleTable(WorkerOptions options) : options_(std::move(options)) {
+  options_.note = [this](std::string sentence) { add_problem(std::move(sentence)); };
+}
+
+Result<ElfFile> ModuleTable::open_elf(const std::string& path, Result<Fd> located) const {
+  if (!located) return std::unexpected(located.error());
+  return ElfFile::open(*workers_, {path, files_opened_++}, std::move(*located));
+}
+
+Result<ElfFile> ModuleTable::open_program(const Target& target) const {
+  return open_elf("the job's program", open_file("exe", O_PATH, target.proc_directory()));
+}
+
 Layout ModuleTable::scan(const Target& target) {
+  if (!workers_) workers_ = std::make_unique<ElfWorkers>(User::of(target), options_);
   std::vector<Layout::Range> ranges;
   for (const auto& mapping : target.mappings().value_or({})) {
     // A return address in [uprobes] stands in for one that only the kernel knows.
@@ -99,18 +113,19 @@ uint32_t ModuleTable::identify(const Target& target, const Mapping& mapping) {
   if (id) return by_mapping_[key] = *id;
   // It was unmapped a moment ago, and may be back by the next scan.
   if (id.error().kind == Failure::kNotFound) return kNoModule;
-  if (!is_scratch_memory(path)) {
+  const bool given_up = id.error().kind == Failure::kBusy;  // which has been noted
+  if (!given_up && !is_scratch_memory(path)) {
     add_problem(std::format("Stacks may be cut short at {}, which cannot be read: {}.", path, id.error().message));
   }
-  if (id.error().kind == Failure::kInvalid) by_mapping_[key] = kNoModule;
+  if (given_up || id.error().kind == Failure::kInvalid) by_mapping_[key] = kNoModule;
   return kNoModule;
 }
 
 Result<uint32_t> ModuleTable::load(const Target& target, const Mapping& mapping, const std::string& path) {
-  auto elf = (path == kVdso ? copy_vdso(target, mapping) : target.open_mapped(mapping)).and_then(ElfFile::open);
+  auto elf = open_elf(path, path == kVdso ? copy_vdso(target, mapping) : target.locate_mapped(mapping));
   if (!elf) return std::unexpected(elf.error());
   if (!elf->is_x86_64()) return fail(Failure::kInvalid, "it is not 64-bit x86 code");
-  const std::pair file(elf->status().st_dev, elf->status().st_ino);
+  const std::pair file(elf->status().device, elf->status().inode);
   if (const auto known = by_file_.find(file); known != by_file_.end() && !at(known->second).elf.overwritten()) {
     return known->second;
   }
@@ -138,8 +153,10 @@ std::vector<std::string> ModuleTable::problems() const {
 }
 
 void ModuleTable::add_problem(std::string sentence) const {
+  constexpr size_t kMostProblems = 64;
   const std::scoped_lock lock(mutex_);
-  if (!std::ranges::contains(problems_, sentence)) problems_.push_back(std::move(sentence));
+  if (problems_.size() < kMostProblems && !std::ranges::contains(problems_, sentence))
+    problems_.push_back(std::move(sentence));
 }
 
 }  // namespace leakd

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -80,8 +81,16 @@ class Layout {
 // One thread scans; any thread may call the rest meanwhile.
 class ModuleTable {
  public:
+  explicit ModuleTable(WorkerOptions options = {});
+
   // Empty once the process has ended.
   Layout scan(const Target& target);
+
+  // The process's program, even if it is of no use as a module. Call it after a scan.
+  Result<ElfFile> open_program(const Target& target) const;
+
+  // For other workers on this job's files. What they note joins the problems.
+  const WorkerOptions& worker_options() const { return options_; }
 
   // For an id that a Layout gave, other than kNoModule. The reference stays valid.
   const Module& at(uint32_t id) const;
@@ -94,6 +103,11 @@ class ModuleTable {
  private:
   uint32_t identify(const Target& target, const Mapping& mapping);
   Result<uint32_t> load(const Target& target, const Mapping& mapping, const std::string& path);
+  Result<ElfFile> open_elf(const std::string& path, Result<Fd> located) const;
+
+  WorkerOptions options_;
+  std::unique_ptr<ElfWorkers> workers_;  // they run as the job's user, so the first scan makes them
+  mutable std::atomic<uint32_t> files_opened_ = 0;
 
   // The device and inode that /proc lists are not unique on btrfs and overlayfs, so the path joins them.
   std::map<std::tuple<uint64_t, uint64_t, std::string>, uint32_t> by_mapping_;

@@ -36,8 +36,8 @@ bool is_python(std::string_view path) {
 
 bool is_in_conda_prefix(std::string_view path, const JobFiles& files) {
   for (size_t at = path.find("/lib/"); at != std::string_view::npos; at = path.find("/lib/", at + 1)) {
-    // The file marks every prefix. It can be empty, which `open` refuses as invalid.
-    const auto marker = files.open(std::format("{}/conda-meta/history", path.substr(0, at)));
+    // The file marks every prefix. It can be empty, which `status` refuses as invalid.
+    const auto marker = files.status(std::format("{}/conda-meta/history", path.substr(0, at)));
     if (marker || marker.error().kind == Failure::kInvalid) return true;
   }
   return false;

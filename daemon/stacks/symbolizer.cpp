@@ -1,75 +1,66 @@
 #include "daemon/stacks/symbolizer.h"
 
-#include "daemon/stacks/debug_files.h"
-#include "daemon/stacks/debug_info.h"
-#include "daemon/stacks/function_name.h"
-#include "daemon/stacks/function_symbols.h"
+#include <map>
+#include <ranges>
+#include <set>
+
 #include "daemon/stacks/origin.h"
 
 namespace leakd {
 
-// What has been read about one module.
-struct Symbolizer::Knowledge {
-  Origin origin;
-  std::optional<DebugFile> separate;
-  std::unique_ptr<DebugInfo> debug_info;
-  std::optional<FunctionSymbols> symbols;  // indexed only once DWARF fails to name a function
-
-  std::string symbol_at(const Module& module, uint64_t address) {
-    if (!symbols) symbols.emplace(separate && separate->elf.section(".symtab") != nullptr ? separate->elf : module.elf);
-    return symbols->name_at(address);
-  }
-};
-
-Symbolizer::Symbolizer(const ModuleTable& modules, const Target& target) : modules_(modules), files_(target) {}
-Symbolizer::~Symbolizer() = default;
+Symbolizer::Symbolizer(const ModuleTable& modules, const Target& target)
+    : modules_(modules), files_(target, modules.worker_options()) {}
 
 const std::vector<Frame>& Symbolizer::describe(CodeAddress code) {
-  const auto known = described_.find(code);
-  return known != described_.end() ? known->second : described_.emplace(code, look_up(code)).first->second;
+  if (const auto known = described_.find(code); known != described_.end()) return known->second;
+  prepare({&code, 1});
+  return described_.try_emplace(code, 1, Frame{.offset = code.address}).first->second;
 }
 
-Symbolizer::Knowledge& Symbolizer::knowledge_of(uint32_t id) {
-  auto& known = knowledge_[id];
-  if (known) return *known;
+void Symbolizer::prepare(std::span<const CodeAddress> codes) {
+  const uint32_t module_count = modules_.size();
+  std::map<uint32_t, std::set<uint64_t>> unknown;
+  for (const CodeAddress code : codes) {
+    if (code.module < module_count && !described_.contains(code)) unknown[code.module].insert(code.address);
+  }
+  for (const auto& [id, addresses] : unknown) look_up(id, std::vector(std::from_range, addresses));
+}
+
+Origin Symbolizer::origin_of(uint32_t module) {
+  const auto [known, is_new] = origins_.try_emplace(module);
+  if (is_new) known->second = origin_of_module(modules_.at(module).path, files_);
+  return known->second;
+}
+
+bool Symbolizer::has_debug_info(uint32_t module) {
+  return modules_.at(module).elf.ask(files_.worker(), ask::HasDebugInfo()).value_or(false);
+}
+
+void Symbolizer::look_up(uint32_t id, std::span<const uint64_t> addresses) {
   const Module& module = modules_.at(id);
-  known = std::make_unique<Knowledge>(origin_of_module(module.path, files_));
-  const auto lacks_lines = [&](std::string_view cause) {
-    modules_.add_problem(std::format("Frames in {} have no lines: {}.", module.path, cause));
-  };
-
-  const bool overwritten = module.elf.overwritten();
-  if (overwritten || debug_section(module.elf, "info") == nullptr) known->separate = find_debug_file(module, files_);
-  const ElfFile& debug = known->separate ? known->separate->elf : module.elf;
-  if (overwritten && !known->separate) {
-    lacks_lines("it was overwritten after the job loaded it");
-  } else if (debug_section(debug, "info") != nullptr) {
-    const auto shared = find_shared_debug_file(known->separate ? known->separate->path : module.path, debug, files_);
-    if (auto info = DebugInfo::open(debug, shared ? &shared->elf : nullptr)) {
-      known->debug_info = std::move(*info);
-    } else {
-      lacks_lines(info.error().message);
+  const std::chrono::nanoseconds built_at(module.elf.status().modified);
+  while (!addresses.empty()) {
+    const ask::Names wanted{{std::from_range, addresses | std::views::take(ask::kMostAddresses)}};
+    const auto answer = wanted.or_blanks(module.elf.ask(files_.worker(), wanted), {{ask::Calls::Call()}});
+    if (!answer.problem.empty()) {
+      modules_.add_problem(std::format("Frames in {} have no lines: {}.", module.path, answer.problem));
     }
+    for (const auto& [address, found] : std::views::zip(addresses, answer.items)) {
+      for (const auto& [function, file, line, inlined] : found.calls) {
+        Frame frame{.function = function,
+                    .file = file,
+                    .line = line,
+                    .source = files_.source_line(file, line, built_at),
+                    .module = module.path,
+                    .build_id = module.elf.build_id(),
+                    .offset = address,
+                    .inlined = inlined};
+        frame.origin = origin_of_frame(frame, origin_of(id));
+        described_[{id, address}].push_back(std::move(frame));
+      }
+    }
+    addresses = addresses.subspan(answer.items.size());
   }
-  return *known;
-}
-
-std::vector<Frame> Symbolizer::look_up(CodeAddress code) {
-  if (code.module >= modules_.size()) return {Frame{.offset = code.address}};
-  const Module& module = modules_.at(code.module);
-  Knowledge& known = knowledge_of(code.module);
-
-  auto frames = known.debug_info ? known.debug_info->frames_at(code.address) : std::vector<Frame>();
-  if (frames.empty()) frames.emplace_back();
-  if (frames.back().function.empty()) frames.back().function = function_name(known.symbol_at(module, code.address));
-  for (Frame& frame : frames) {
-    frame.module = module.path;
-    frame.build_id = module.elf.build_id();
-    frame.offset = code.address;
-    frame.origin = origin_of_frame(frame, known.origin);
-    frame.source = files_.source_line(frame.file, frame.line, modified_at(module.elf.status()));
-  }
-  return frames;
 }
 
 }  // namespace leakd

@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
-#include <memory>
+#include <span>
 #include <vector>
 
 #include "common/frame.h"
@@ -17,21 +17,23 @@ class Symbolizer {
  public:
   // Make it while the job lives: it takes hold of the job's root and notes its user, and then needs `target` no more.
   Symbolizer(const ModuleTable& modules, const Target& target);
-  ~Symbolizer();
 
   // At least one frame: those inlined at the address, innermost first, then the function that holds them.
   // The reference stays valid.
   const std::vector<Frame>& describe(CodeAddress code);
 
- private:
-  struct Knowledge;
+  // Describing many addresses is quicker after this, which asks for those of a module together.
+  void prepare(std::span<const CodeAddress> codes);
 
-  Knowledge& knowledge_of(uint32_t id);
-  std::vector<Frame> look_up(CodeAddress code);
+  Origin origin_of(uint32_t module);
+  bool has_debug_info(uint32_t module);
+
+ private:
+  void look_up(uint32_t id, std::span<const uint64_t> addresses);
 
   const ModuleTable& modules_;
   JobFiles files_;
-  absl::flat_hash_map<uint32_t, std::unique_ptr<Knowledge>> knowledge_;
+  absl::flat_hash_map<uint32_t, Origin> origins_;
   absl::node_hash_map<CodeAddress, std::vector<Frame>> described_;
 };
 

@@ -48,6 +48,16 @@ uint64_t follow_frame_pointer(const StackCopy& memory, KnownRegisters& registers
   return base + 16;
 }
 
+// The words further out that may be return addresses in this range. Asking for all at once saves a question a frame.
+std::vector<uint64_t> likely_calls(const Layout::Range& range, const StackCopy& memory, uint64_t sp) {
+  std::vector<uint64_t> calls;
+  if (range.loaded.module == kNoModule) return calls;
+  for (uint64_t at = sp; memory.holds(at); at += sizeof at) {
+    if (range.holds(memory[at] - 1)) calls.push_back(range.code_at(memory[at] - 1).address);
+  }
+  return calls;
+}
+
 std::optional<ZydisDecodedInstruction> decode(std::span<const std::byte> code) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -59,7 +69,7 @@ std::optional<ZydisDecodedInstruction> decode(std::span<const std::byte> code) {
 
 // As a PLT entry does.
 bool jumps_at_once(const ElfFile& elf, uint64_t address) {
-  const auto code = elf.bytes_at(address, 16);
+  const auto code = elf.glance_at(address, 16);
   auto first = decode(code);
   if (first && first->mnemonic == ZYDIS_MNEMONIC_ENDBR64) first = decode(code.subspan(first->length));
   return first && first->mnemonic == ZYDIS_MNEMONIC_JMP;
@@ -76,7 +86,7 @@ bool Unwinder::could_call_code_without_rules(CodeAddress return_address) {
   if (return_address.module == kNoModule) return true;
   constexpr size_t kLongestCall = 7;
   const ElfFile& elf = modules_.at(return_address.module).elf;
-  const auto before = elf.bytes_at(return_address.address - kLongestCall, kLongestCall);
+  const auto before = elf.glance_at(return_address.address - kLongestCall, kLongestCall);
   if (before.size() != kLongestCall) return false;
   // The direct call's length comes first, as its last bytes can look like a shorter call.
   for (const size_t length : {5, 2, 3, 4, 6, 7}) {
@@ -84,7 +94,7 @@ bool Unwinder::could_call_code_without_rules(CodeAddress return_address) {
     if (!call || call->mnemonic != ZYDIS_MNEMONIC_CALL || call->length != length) continue;
     if (call->raw.imm[0].is_relative == 0) return true;
     const uint64_t callee = return_address.address + call->raw.imm[0].value.s;
-    return rules_->at({return_address.module, callee}).kind == Kind::kMissing || jumps_at_once(elf, callee);
+    return rules_->learn({return_address.module, callee}).kind == Kind::kMissing || jumps_at_once(elf, callee);
   }
   return false;
 }
@@ -107,7 +117,8 @@ NativeStack Unwinder::unwind(const Layout& layout, const Registers& registers, s
     const uint64_t sp = known[kSp];
     const CodeAddress code = range->code_at(pc);
     NativeFrame& frame = result.frames.emplace_back(code, sp, sp);
-    const FrameRules& rules = rules_->at(code);
+    const FrameRules* learnt = rules_->find(code);
+    const FrameRules& rules = learnt != nullptr ? *learnt : rules_->learn(code, likely_calls(*range, memory, sp));
     if (rules.kind == Kind::kOutermost) {
       result.whole = true;
       break;

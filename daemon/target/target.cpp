@@ -1,8 +1,5 @@
 #include "daemon/target/target.h"
 
-#include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include <absl/strings/ascii.h>
@@ -12,6 +9,7 @@
 #include <array>
 #include <cinttypes>
 #include <cstdio>
+#include <cstdlib>
 
 namespace leakd {
 namespace {
@@ -34,14 +32,6 @@ std::optional<Mapping> parse_mapping(const std::string& line) {
   mapping.shared = access[3] == 's';
   mapping.path = line.substr(path_start);
   return mapping;
-}
-
-// Opening a device or a FIFO can block or have effects, so the type is checked on an O_PATH descriptor first.
-Result<Fd> reopen_regular(const Fd& located, const std::string& name) {
-  struct stat status{};
-  if (fstat(located.get(), &status) != 0) return fail_errno(name);
-  if (!S_ISREG(status.st_mode)) return fail(Failure::kInvalid, "{}: not a regular file", name);
-  return open_file(std::format("/proc/self/fd/{}", located.get()));
 }
 
 std::optional<std::string> field_of(std::string_view status, std::string_view name) {
@@ -91,18 +81,8 @@ Result<std::vector<Mapping>> Target::mappings() const {
   return mappings;
 }
 
-Result<Fd> Target::open_mapped(const Mapping& mapping) const {
-  return open_file(std::format("map_files/{:x}-{:x}", mapping.start, mapping.end), O_PATH, proc_.get())
-      .and_then([&](const Fd& located) { return reopen_regular(located, mapping.path); });
-}
-
-Result<Fd> Target::open_inside(const std::string& path) const {
-  const auto root = open_file("root", O_PATH | O_DIRECTORY, proc_.get());
-  if (!root) return std::unexpected(root.error());
-  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  const Fd located(static_cast<int>(syscall(SYS_openat2, root->get(), path.c_str(), &how, sizeof how)));
-  if (!located) return fail_errno(path);
-  return reopen_regular(located, path);
+Result<Fd> Target::locate_mapped(const Mapping& mapping) const {
+  return open_file(std::format("map_files/{:x}-{:x}", mapping.start, mapping.end), O_PATH, proc_.get());
 }
 
 size_t Target::read(uint64_t address, std::span<std::byte> into) const {

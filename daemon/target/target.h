@@ -47,11 +47,9 @@ class Target {
 
   Result<std::vector<Mapping>> mappings() const;
 
-  // The very file that is mapped, in any mount namespace, even if it has been deleted or replaced.
-  Result<Fd> open_mapped(const Mapping& mapping) const;
-
-  // A regular file by its path in the job's root. Links cannot leave that root.
-  Result<Fd> open_inside(const std::string& path) const;
+  // The very file that is mapped, in any mount namespace, even if it has been deleted or replaced. The descriptor can
+  // take probes and be given to a worker, but not be read: the job may have chosen a file system that hangs.
+  Result<Fd> locate_mapped(const Mapping& mapping) const;
 
   // Returns how many bytes could be read, from the first on.
   size_t read(uint64_t address, std::span<std::byte> into) const;

@@ -33,7 +33,7 @@ Result<ProbeCosts> calibrate(ProbeMethod method) {
   if (!mappings) return std::unexpected(mappings.error());
   const auto address_of = [](Function function) { return reinterpret_cast<uint64_t>(function); };
   const Mapping& code = *std::ranges::upper_bound(*mappings, address_of(starts_emulated), {}, &Mapping::end);
-  const auto file = self->open_mapped(code);
+  const auto file = self->locate_mapped(code);
   if (!file) return fail(Failure::kDenied, "leakd has no privilege to open mapped files; run it as root");
 
   ProbePlan plan;

@@ -199,7 +199,7 @@ class FilePlanner {
 };
 
 Error explain_no_allocator(const Target& target, const ModuleTable& modules) {
-  const auto program = open_file("exe", O_RDONLY, target.proc_directory()).and_then(ElfFile::open);
+  const auto program = modules.open_program(target);
   const auto problems = modules.problems();
   std::string why = "has no allocator that leakd knows; add its own to leakd's settings as an [[allocator]]";
   if (program && !program->is_x86_64()) {
@@ -222,6 +222,7 @@ Result<AllocatorCode> plan_heap(ProbePlan& plan, const Target& target, const Mod
     for (const OwnAllocator& allocator : own) planner.add_own(allocator);
     planner.add_known();
     planner.place();
+    drop_if_unreadable(plan, modules.at(loaded.module).elf);
   }
   if (code.names().empty()) return std::unexpected(explain_no_allocator(target, modules));
   return code;

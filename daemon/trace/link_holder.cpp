@@ -21,6 +21,12 @@ namespace {
 
 constexpr Seconds kTimeToAttach{10};
 
+#ifdef __SANITIZE_THREAD__
+constexpr int kSharedMemory = 0;  // ThreadSanitizer takes every clone for a fork
+#else
+constexpr int kSharedMemory = CLONE_VM;
+#endif
+
 struct LinkRequest {
   ProbeMethod method;
   int program;
@@ -148,7 +154,7 @@ void host_child(const LinkHolder::Work& work, int channel, std::promise<pid_t> s
     const auto [its_work, its_channel] = *static_cast<decltype(errand)*>(given);
     hold_links(*its_work, its_channel);
   };
-  const pid_t child = clone(run, stack.data() + stack.size(), CLONE_VM | SIGCHLD, &errand);
+  const pid_t child = clone(run, stack.data() + stack.size(), kSharedMemory | SIGCHLD, &errand);
   started.set_value(child < 0 ? -errno : child);
   // Not glibc's wrapper, which writes to the thread's state that the child is using.
   siginfo_t ending;

@@ -22,6 +22,11 @@ void plan_rows(ProbePlan& plan, const ElfFile& file, std::span<const AllocatorRo
     const auto function = row.library == kJax ? file.find_symbol(row.symbol) : file.find_exported(row.symbol);
     if (function) plan_function(plan, file, *function, row.spec);
   }
+  drop_if_unreadable(plan, file);
+}
+
+void drop_if_unreadable(ProbePlan& plan, const ElfFile& file) {
+  if (file.unreadable()) plan.erase(file.fd());
 }
 
 ProbePlan plan_probes(const ModuleTable& modules, const Layout& layout, probe_subject subject) {

@@ -73,6 +73,7 @@ void Recorder::watch_objects() {
 }
 
 void Recorder::take_probes_off() {
+  affordable_until_ = {};
   if (objects_) objects_->stop();
   probes_->detach();
 }
@@ -86,6 +87,10 @@ Recording Recorder::wait(Seconds timeout) const {
 Seconds Recorder::elapsed() const { return monotonic_now() - started_; }
 
 void Recorder::run(const std::stop_token& stop) {
+  // A worker that hangs on a file is no reason to end the capture, but a spent budget still is.
+  const WhileWaiting keep_probes([&] {
+    if (elapsed() < affordable_until_ && !stop.stop_requested()) probes_->renew(affordable_until_ - elapsed());
+  });
   std::optional<Ending> ending;
   while (!ending) {
     read_events_until(std::min(elapsed() + kTick, options_.duration));
@@ -194,7 +199,9 @@ std::optional<Ending> Recorder::take_stock(const std::stop_token& stop) {
 
   // Should this thread stall, the lease ends about when the budget would have.
   const Seconds budget_left = options_.budget - effort_.cost;
-  const bool held = probes_->renew(std::max(kShortestLease, budget_left / std::max(1.0, trap_time / interval)));
+  const Seconds lease = std::max(kShortestLease, budget_left / std::max(1.0, trap_time / interval));
+  affordable_until_ = std::min(readings.time + lease, options_.duration + kShortestLease);
+  const bool held = probes_->renew(lease);
   std::optional<Ending> ending;
   if (budget_left <= trap_time) ending = Ending::kBudget;
   if (readings.time >= options_.duration) ending = Ending::kDuration;

@@ -109,6 +109,7 @@ class Recorder {
   AdaptiveSampling sampling_;
   Effort effort_;
   Seconds trap_time_{};
+  Seconds affordable_until_{};
   Seconds reading_time_{};
   Seconds evidence_time_{};
   double stack_bytes_ = 0;

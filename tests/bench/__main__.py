@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import capture, gpu, watch
+from bench import capture, gpu, symbols, watch
 from bench.measure import Setup
 from harness import BUILD
 from harness.workloads import Workloads, python_with
@@ -27,7 +27,7 @@ def api(setup: Setup) -> None:
     subprocess.run([python_with("test"), "-B", "-m", "bench.api", "2" if setup.quick else "15"], check=True)
 
 
-USUAL_PARTS = [capture.capture, capture.python, watch.watch, watch.budget, gpu.gpu, api, ledger, trend]
+USUAL_PARTS = [capture.capture, capture.python, symbols.symbols, watch.watch, watch.budget, gpu.gpu, api, ledger, trend]
 PARTS = {part.__name__: part for part in (*USUAL_PARTS, capture.memleak)}
 
 

@@ -8,14 +8,10 @@ from pathlib import Path
 
 from bench.measure import Setup, figure
 from harness.daemon import Daemon
-from harness.processes import Process, children, resident_bytes, wait_for
+from harness.processes import Process, resident_bytes, wait_for, with_descendants
 
 BURST_SECONDS = 10
 REFILL_PERCENT = 0.5
-
-
-def with_descendants(pid: int) -> list[int]:
-    return [pid, *(descendant for child in children(pid) for descendant in with_descendants(child))]
 
 
 def cpu_seconds(pid: int) -> float:

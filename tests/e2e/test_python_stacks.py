@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from checks import place
-from harness.processes import children, has_ended, wait_for
+from harness.processes import children, has_ended, name_of, wait_for
 from harness.workloads import SOURCES
 
 WORKLOADS = SOURCES / "python_stacks"
@@ -131,7 +131,7 @@ def test_free_lists_over_malloc_get_no_wrong_line(start, daemon):
 
 def test_watchpoints_come_off_when_the_daemon_stops(start, daemon):
     def holders():
-        return [pid for pid in children(daemon.process.pid) if not has_ended(pid)]
+        return [pid for pid in children(daemon.process.pid) if not has_ended(pid) and name_of(pid) == "leakd-probes"]
 
     def holds_watchpoints(pid):
         with contextlib.suppress(OSError):

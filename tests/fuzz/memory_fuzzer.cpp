@@ -84,6 +84,7 @@ bool walk_pools(const Target& process, const Interpreter& interpreter) {
   ObjectAges ages(process, interpreter);
   ages.look(Seconds(0)).value();
   ObjectGrowth growth = ages.look(Seconds(1)).value();
+  growth.times = {Seconds(0), Seconds(1)};
   growth.kinds.push_back({.type = PythonType{}, .block_size = 32, .gained = {500}});
   std::mt19937_64 random(census->arenas.size());
   pick_future_object(process, interpreter, growth, growth.kinds.back(), Seconds(1), random);
@@ -133,7 +134,8 @@ std::string heap_seed() {
 // From 3.13 a table gives the layout. In this one, the fields of a structure follow each other.
 PythonBuild add_build(Seed& seed, int minor) {
   seed.set<char[9]>(kRuntime, "xdebugpy");
-  for (const uint64_t group : minor == 13 ? std::array{19, 28, 34, 44, 46, 64, 67} : std::array{22, 31, 39, 50, 52, 74, 77}) {
+  for (const uint64_t group :
+       minor == 13 ? std::array{19, 28, 34, 44, 46, 64, 67} : std::array{22, 31, 39, 50, 52, 74, 77}) {
     for (uint64_t field = 1; field < 10 && group + field < 81; ++field) {
       const bool is_sized = group >= 64;  // a reference count and a type come before the length
       const bool is_code = group == 34 || group == 39;

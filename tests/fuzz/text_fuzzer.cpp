@@ -136,10 +136,10 @@ bool read_name(std::string_view text) {
 
 bool fuzz(std::string_view input) {
   static const std::map<std::string_view, bool (*)(std::string_view)> kParsers{
-      {"stat", read_stat},         {"status", read_status},       {"clocks", read_clocks},
-      {"maps", read_maps},         {"command", read_command},     {"cgroup", read_cgroup_paths},
-      {"memory", read_cgroup_files}, {"kmsg", read_kernel_log},   {"toml", read_settings},
-      {"quantity", read_quantity}, {"name", read_name}};
+      {"stat", read_stat},           {"status", read_status},   {"clocks", read_clocks},
+      {"maps", read_maps},           {"command", read_command}, {"cgroup", read_cgroup_paths},
+      {"memory", read_cgroup_files}, {"kmsg", read_kernel_log}, {"toml", read_settings},
+      {"quantity", read_quantity},   {"name", read_name}};
   const size_t end = input.find('\n');
   const auto parser = kParsers.find(input.substr(0, end));
   return end != std::string_view::npos && parser != kParsers.end() && parser->second(input.substr(end + 1));
@@ -148,7 +148,8 @@ bool fuzz(std::string_view input) {
 std::vector<std::string> seeds() {
   const std::string id(64, 'a');
   return {
-      "stat\n7 (a) b) S 1 0 7 0 -1 64 0 0 0 0 0 0 0 0 20 0 1 0 100 4096 25 0 1 2 28672 0 0 0 0 0 0 0 0 0 17 0 0 0 0 0 0 "
+      "stat\n7 (a) b) S 1 0 7 0 -1 64 0 0 0 0 0 0 0 0 20 0 1 0 100 4096 25 0 1 2 28672 0 0 0 0 0 0 0 0 0 17 0 0 0 0 0 "
+      "0 "
       "0 0 0 0 0 9 0\n",
       "status\nName:\tjob\nTgid:\t7\nUid:\t1000\t0\t0\t0\nGroups:\t4 27\nVmSize:\t 5000 kB\nRssAnon:\t 100 kB\n"
       "RssShmem:\t 20 kB\nVmSwap:\t 3 kB\n",
@@ -168,7 +169,7 @@ std::vector<std::string> seeds() {
       "6,3,90000000,-;Tasks in /a are going to be killed due to memory.oom.group set\n"
       "3,4,90000000,-;Memory cgroup out of memory: Killed process 42 (a) anon-rss:4096kB, shmem-rss:0kB, UID:1000\n"
       "3,5,90000000,-;Out of memory: Killed process 43 (b) anon-rss:1kB, UID:0\n",
-      R"(toml
+      R"seed(toml
 watch_only = false
 budget = {burst = "10s", refill = "0.5%", slice = "3s", reserve = "10%"}
 trend = {min_rate = "1KiB/s", min_growth = "2MiB", warm_up = "33s"}
@@ -176,10 +177,15 @@ alerts = {urgent_within = "30min", resolve_after = "30s", update_interval = "1mi
 access = {group = 0, user_capture = "1min"}
 history.max_size = "256MiB"
 include = [{cgroup = "/slurm", user = ["ml-*", 1000]}]
+[[allocator]]
+library = "libpool.so*"
+allocate = ["pool_alloc(_, size)", "pool_calloc(_, count, size)"]
+resize = "pool_resize(_, block, size)"
+free = "pool_free(_, block)"
 [[exclude]]
 name = "bench[0-9]*.py"
 command = "*--timed*"
-)",
+)seed",
       "quantity\n1.5 GiB",
       "quantity\n1h30m 250ms",
       "name\nvoid at::native::add<torch::autograd::generated::AddmmBackward0>\t\xe2\x80\xae\xf0\x9f\x98\x80\x1b\xff",

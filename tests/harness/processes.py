@@ -125,6 +125,18 @@ def children(pid: int) -> list[int]:
     return found
 
 
+def with_descendants(pid: int) -> list[int]:
+    return [pid, *(descendant for child in children(pid) for descendant in with_descendants(child))]
+
+
+def name_of(pid: int) -> str:
+    """Empty once the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/comm").read_text().strip()
+    except OSError:
+        return ""
+
+
 def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 

@@ -96,6 +96,7 @@ TEST(Config, NamesTheLineAndWhatWasExpected) {
       {"[[include]]\nuser = []", "empty list"},
       {"[[include]]\nuser = “bob”", "straight quotes"},
       {"watch_only\u00a0= true", "no-break space"},
+      {"watch_only = true é", "leakd.toml:1: "},
       {"# old Mac\rwatch_only = true", "line endings"},
       {"allocator = 'jemalloc'", "written [[allocator]]"},
       {"\n[[allocator]]", "leakd.toml:2: allocator: expected a line such as allocate ="},

@@ -15,7 +15,7 @@ add_scenes(old ${CMAKE_CXX_COMPILER} -gdwarf-4 -fno-exceptions -fno-asynchronous
   -Wl,--build-id=none -Wl,--hash-style=sysv)
 add_custom_target(stack_scenes DEPENDS scenes_gcc scenes_clang scenes_old)
 
-leakd_test(stacks SOURCES symbolizer_test.cpp unwinder_test.cpp LINKS leakd_stacks)
+leakd_test(stacks SOURCES symbolizer_test.cpp unwinder_test.cpp worker_test.cpp LINKS leakd_stacks)
 target_compile_definitions(stacks_test PRIVATE SCENES_DIR="${CMAKE_CURRENT_BINARY_DIR}" SCENES_SOURCE="${scenes}")
 add_dependencies(stacks_test stack_scenes)
 # A distribution's profile may name a public server.

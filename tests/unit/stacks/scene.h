@@ -11,6 +11,7 @@
 
 #include "daemon/stacks/symbolizer.h"
 #include "daemon/stacks/unwinder.h"
+#include "daemon/stacks/worker/elf_reader.h"
 
 namespace leakd {
 
@@ -22,6 +23,10 @@ inline std::string program(std::string_view variant = "gcc") {
 inline void shell(const std::string& command) {
   // NOLINTNEXTLINE(bugprone-command-processor): the tests write these commands
   if (std::system(command.c_str()) != 0) throw std::runtime_error("failed: " + command);
+}
+
+inline Result<ElfReader> read_elf(const std::string& path) {
+  return open_file(path).and_then([](Fd file) { return ElfReader::open(std::move(file)); });
 }
 
 class TemporaryFolder {
@@ -78,7 +83,8 @@ class Child {
 // A running scene at one of its stops, and the parts under test.
 class Scene {
  public:
-  explicit Scene(std::vector<std::string> command) : child(std::move(command)) {
+  explicit Scene(std::vector<std::string> command, WorkerOptions options = {})
+      : child(std::move(command)), modules(std::move(options)) {
     if (!await_stop()) throw std::runtime_error("the scene did not stop");
     symbolizer.emplace(modules, *target);
   }

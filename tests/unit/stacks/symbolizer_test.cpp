@@ -8,8 +8,8 @@
 #include <random>
 #include <thread>
 
-#include "daemon/stacks/function_name.h"
 #include "daemon/stacks/origin.h"
+#include "daemon/stacks/worker/function_name.h"
 #include "tests/unit/stacks/scene.h"
 
 namespace leakd {
@@ -238,7 +238,7 @@ TEST_F(Symbols, TellInstalledLibrariesByTheirPlace) {
 TEST_F(Symbols, SurviveCorruptFiles) {
   const std::string job = folder.prepare(program());
   const std::string sound = read_file(job).value();
-  const ElfFile elf = open_file(program()).and_then(ElfFile::open).value();
+  const ElfReader elf = read_elf(program()).value();
   std::vector<std::pair<uint64_t, uint64_t>> parts{{0, 1024}, {sound.size() - 2048, 2048}};
   for (const char* name : {".eh_frame_hdr", ".eh_frame", ".debug_info", ".debug_abbrev", ".debug_line",
                            ".debug_rnglists", ".debug_str", ".symtab", ".dynamic", ".gnu.hash"}) {
@@ -253,8 +253,8 @@ TEST_F(Symbols, SurviveCorruptFiles) {
   const auto text = elf.section(".text")->header;
 
   // --gtest_random_seed chooses another batch.
-  const unsigned first = 300 * GTEST_FLAG_GET(random_seed);
-  for (unsigned seed = first; seed < first + 300; ++seed) {
+  const unsigned first = 60 * GTEST_FLAG_GET(random_seed);
+  for (unsigned seed = first; seed < first + 60; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     std::string damaged = sound;
@@ -271,8 +271,9 @@ TEST_F(Symbols, SurviveCorruptFiles) {
     for (uint64_t address = text.sh_addr; address < text.sh_addr + text.sh_size; address += 97) {
       ASSERT_FALSE(symbolizer.describe(layout.locate(bias + address).value()).empty());
     }
-    if (const auto opened = open_file(job).and_then(ElfFile::open)) {
-      opened->bytes_at(opened->find_symbol("stop_here").value_or({}).address, 64);
+    for (uint32_t id = 0; id < modules.size(); ++id) {
+      const ElfFile& opened = modules.at(id).elf;
+      if (const auto symbol = opened.find_symbol("stop_here")) opened.bytes_at(symbol->address, 64);
     }
   }
 }

@@ -13,9 +13,19 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-Result<ElfFile> open_elf(const std::string& path) { return open_file(path).and_then(ElfFile::open); }
+// Its workers end with the test.
+class ElfFiles : public SceneTest {
+ protected:
+  Result<ElfFile> open_elf(const std::string& path) {
+    return ElfFile::open(workers_, {path, opened_++}, open_file(path, O_PATH).value());
+  }
 
-TEST(ElfFile, FindsWhatTheLoaderFinds) {
+ private:
+  ElfWorkers workers_{User::of(Target::open(getpid()).value()), {}};
+  uint32_t opened_ = 0;
+};
+
+TEST_F(ElfFiles, FindWhatTheLoaderFinds) {
   void* libc = dlopen("libc.so.6", RTLD_NOW);
   link_map* loaded = nullptr;
   ASSERT_EQ(dlinfo(libc, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)), 0);
@@ -34,7 +44,7 @@ TEST(ElfFile, FindsWhatTheLoaderFinds) {
   EXPECT_THAT(elf.bytes_at(uint64_t{1} << 40, 8), IsEmpty());
 }
 
-TEST(ElfFile, FindsUnexportedSymbolsOnlyWhenAsked) {
+TEST_F(ElfFiles, FindUnexportedSymbolsOnlyWhenAsked) {
   const ElfFile elf = open_elf(program()).value();
   EXPECT_TRUE(elf.is_x86_64() && elf.has_interpreter());
   EXPECT_GT(elf.find_symbol("stop_here").value().size, 0U);
@@ -43,13 +53,12 @@ TEST(ElfFile, FindsUnexportedSymbolsOnlyWhenAsked) {
   EXPECT_FALSE(elf.find_symbol("getcontext"));
 }
 
-TEST(ElfFile, FindsExportsWithoutAGnuHashTable) {
+TEST_F(ElfFiles, FindExportsWithoutAGnuHashTable) {
   EXPECT_TRUE(open_elf(program("old")).value().find_exported("stop_here"));
 }
 
-TEST(ElfFile, RefusesOtherFilesAndRecognisesOtherProcessors) {
+TEST_F(ElfFiles, RefuseOtherFilesAndRecogniseOtherProcessors) {
   EXPECT_EQ(open_elf(SCENES_SOURCE).error().message, "not an ELF file");
-  const TemporaryFolder folder;
   const auto narrow = folder.prepare(SCENES_SOURCE, "objcopy -I binary -O elf32-i386 job");
   EXPECT_FALSE(open_elf(narrow).value().is_x86_64());
 }

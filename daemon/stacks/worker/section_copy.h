@@ -6,16 +6,17 @@
 #include <optional>
 #include <span>
 
-#include "daemon/stacks/elf_file.h"
+#include "daemon/stacks/worker/elf_reader.h"
+#include "daemon/stacks/worker/supplier.h"
 
 namespace leakd {
 
 // Some sections of a file, decompressed into an ELF image that only this process can reach. It is all that libdw is
-// shown: libdw trusts what it has checked once, and opens any path that a section names. Copies are kept in memory
-// up to a limit for the whole process, and beyond it in nameless files under $TMPDIR or /var/tmp.
+// shown: libdw trusts what it has checked once, and tries any path that a section names.
 class SectionCopy {
  public:
-  static Result<SectionCopy> make(const ElfFile& from, std::span<const ElfFile::Section> sections);
+  static Result<SectionCopy> make(const ElfReader& from, std::span<const ElfReader::Section> sections,
+                                  Supplier& supplier);
 
   Elf* elf() const { return elf_.get(); }
 
@@ -23,20 +24,19 @@ class SectionCopy {
   Dwarf* dwarf();
 
  private:
-  struct ReturnMemory {
-    void operator()(const uint64_t* bytes) const;
+  struct Unmap {
+    size_t size;
+    void operator()(char* image) const;
   };
 
   SectionCopy() = default;
-  Result<> reserve(uint64_t bytes);
 
-  std::unique_ptr<uint64_t, ReturnMemory> memory_;
-  Fd file_;
+  std::unique_ptr<char, Unmap> image_{nullptr, {}};
   std::unique_ptr<Elf, decltype(&elf_end)> elf_{nullptr, elf_end};
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_{nullptr, dwarf_end};
 };
 
 // ".debug_<suffix>", or its older compressed form ".zdebug_<suffix>".
-const ElfFile::Section* debug_section(const ElfFile& elf, std::string_view suffix);
+const ElfReader::Section* debug_section(const ElfReader& elf, std::string_view suffix);
 
 }  // namespace leakd

@@ -1,11 +1,11 @@
-#include "daemon/stacks/debug_info.h"
+#include "daemon/stacks/worker/debug_info.h"
 
 #include <dwarf.h>
 
 #include <filesystem>
 #include <ranges>
 
-#include "daemon/stacks/function_name.h"
+#include "daemon/stacks/worker/function_name.h"
 
 namespace leakd {
 namespace {
@@ -13,12 +13,12 @@ namespace {
 // Bounds the recursion that a corrupt file can cause.
 constexpr size_t kDeepestNesting = 256;
 
-Result<SectionCopy> copy_dwarf(const ElfFile& elf) {
-  std::vector<ElfFile::Section> sections;
+Result<SectionCopy> copy_dwarf(const ElfReader& elf, Supplier& supplier) {
+  std::vector<ElfReader::Section> sections;
   for (const auto* name : {"info", "abbrev", "line", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists"}) {
     if (const auto* section = debug_section(elf, name)) sections.push_back(*section);
   }
-  return SectionCopy::make(elf, sections);
+  return SectionCopy::make(elf, sections, supplier);
 }
 
 // Stops when `visit` returns false.
@@ -135,14 +135,14 @@ std::string qualified_name(Dwarf_Die function, size_t depth = 0) {
 
 }  // namespace
 
-Result<std::unique_ptr<DebugInfo>> DebugInfo::open(const ElfFile& elf, const ElfFile* shared) {
-  auto own = copy_dwarf(elf);
+Result<std::unique_ptr<DebugInfo>> DebugInfo::open(const ElfReader& elf, const ElfReader* shared, Supplier& supplier) {
+  auto own = copy_dwarf(elf, supplier);
   if (!own) return std::unexpected(own.error());
   auto info = std::make_unique<DebugInfo>();
   Dwarf* dwarf = info->own_.emplace(std::move(*own)).dwarf();
   if (dwarf == nullptr) return fail(Failure::kInvalid, "its debug information is damaged");
   if (shared != nullptr) {
-    if (auto copy = copy_dwarf(*shared)) dwarf_setalt(dwarf, info->shared_.emplace(std::move(*copy)).dwarf());
+    if (auto copy = copy_dwarf(*shared, supplier)) dwarf_setalt(dwarf, info->shared_.emplace(std::move(*copy)).dwarf());
   }
   // Not .debug_aranges, which clang leaves out. Asking for no split units keeps libdw from opening .dwo files.
   Dwarf_CU* unit = nullptr;
@@ -199,13 +199,13 @@ const std::string& DebugInfo::name_of(Dwarf_Die function) {
   return entry->second;
 }
 
-std::vector<Frame> DebugInfo::frames_at(uint64_t address) {
+std::vector<ask::Calls::Call> DebugInfo::frames_at(uint64_t address) {
   const Dwarf_Die* covering = units_.find(address);
   if (covering == nullptr) return {};
   Dwarf_Die unit = *covering;
   const Unit& indexed = index(&unit);
 
-  Frame frame;
+  ask::Calls::Call frame;
   int line = 0;
   Dwarf_Line* row = address >= indexed.discarded_end ? dwarf_getsrc_die(&unit, address) : nullptr;
   if (row != nullptr && dwarf_lineno(row, &line) == 0) {
@@ -216,7 +216,7 @@ std::vector<Frame> DebugInfo::frames_at(uint64_t address) {
   if (function == nullptr) return {frame};
 
   // An inlined call records the line that made it, which is the line of the next frame out.
-  std::vector<Frame> frames;
+  std::vector<ask::Calls::Call> frames;
   for (Dwarf_Die& call : calls_at(*function, address) | std::views::reverse) {
     frame.function = name_of(call);
     frame.inlined = dwarf_tag(&call) == DW_TAG_inlined_subroutine;

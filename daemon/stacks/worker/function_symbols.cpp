@@ -1,8 +1,8 @@
-#include "daemon/stacks/function_symbols.h"
+#include "daemon/stacks/worker/function_symbols.h"
 
 namespace leakd {
 
-FunctionSymbols::FunctionSymbols(const ElfFile& elf) : elf_(elf) {
+FunctionSymbols::FunctionSymbols(const ElfReader& elf) : elf_(elf) {
   constexpr uint64_t kLargestTable = uint64_t{256} << 20;
   constexpr size_t kMostFunctions = 2 << 20;
   // Of two names for one function the exported one is better known, and the one added last wins.

@@ -1,25 +1,18 @@
-#include "daemon/stacks/section_copy.h"
+#include "daemon/stacks/worker/section_copy.h"
 
 #include <sys/mman.h>
-#include <sys/statvfs.h>
 #include <zlib.h>
 
 #include <absl/cleanup/cleanup.h>
 
-#include <atomic>
 #include <bit>
-#include <cstdlib>
-#include <mutex>
+
+#include "daemon/sandbox/confinement.h"
 
 namespace leakd {
 namespace {
 
-constexpr uint64_t kMostInMemory = uint64_t{96} << 20;
-constexpr uint64_t kLargestCopy = uint64_t{4} << 30;
-constexpr uint64_t kDiskLeftFree = uint64_t{4} << 30;
 constexpr uint64_t kChunk = 1 << 18;
-
-std::atomic<uint64_t> bytes_in_memory;
 
 // Where a section's contents are, and where they go.
 struct Piece {
@@ -30,7 +23,7 @@ struct Piece {
   uint64_t destination = 0;
 };
 
-Result<Piece> piece_of(const ElfFile& from, const ElfFile::Section& section) {
+Result<Piece> piece_of(const ElfReader& from, const ElfReader::Section& section) {
   const auto compressed = [&](uint64_t skipped, std::optional<uint64_t> size) -> Result<Piece> {
     if (!size || section.header.sh_size < skipped) return fail(Failure::kInvalid, "{} is damaged", section.name);
     return Piece{section.header.sh_offset + skipped, section.header.sh_size - skipped, *size, true};
@@ -53,7 +46,7 @@ bool put(const Fd& file, uint64_t offset, std::span<const std::byte> bytes) {
   return pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) == std::ssize(bytes);
 }
 
-bool each_chunk(const ElfFile& from, const Piece& piece, auto take) {
+bool each_chunk(const ElfReader& from, const Piece& piece, auto take) {
   std::vector<std::byte> buffer(std::min(kChunk, piece.stored_size));
   for (uint64_t done = 0; done < piece.stored_size; done += kChunk) {
     const auto chunk = std::span(buffer).first(std::min(kChunk, piece.stored_size - done));
@@ -62,7 +55,7 @@ bool each_chunk(const ElfFile& from, const Piece& piece, auto take) {
   return true;
 }
 
-bool inflate_piece(const ElfFile& from, const Piece& piece, const Fd& to) {
+bool inflate_piece(const ElfReader& from, const Piece& piece, const Fd& to) {
   z_stream stream{};
   if (inflateInit(&stream) != Z_OK) return false;
   const absl::Cleanup end = [&] { inflateEnd(&stream); };
@@ -86,7 +79,7 @@ bool inflate_piece(const ElfFile& from, const Piece& piece, const Fd& to) {
   return written && state == Z_STREAM_END && stream.total_out == piece.size;
 }
 
-bool copy_piece(const ElfFile& from, const Piece& piece, const Fd& to) {
+bool copy_piece(const ElfReader& from, const Piece& piece, const Fd& to) {
   if (piece.compressed) return inflate_piece(from, piece, to);
   return each_chunk(from, piece, [&](uint64_t done, auto chunk) { return put(to, piece.destination + done, chunk); });
 }
@@ -96,35 +89,10 @@ uint64_t after(uint64_t offset, uint64_t size) { return (offset + size + 16) / 1
 
 }  // namespace
 
-void SectionCopy::ReturnMemory::operator()(const uint64_t* bytes) const {
-  bytes_in_memory -= *bytes;
-  delete bytes;
-}
+void SectionCopy::Unmap::operator()(char* image) const { munmap(image, size); }
 
-Result<> SectionCopy::reserve(uint64_t bytes) {
-  // No one copy may take all of the memory, which many small ones put to better use.
-  if (bytes <= kMostInMemory / 3) {
-    memory_.reset(new uint64_t(bytes));
-    if (bytes_in_memory.fetch_add(bytes) + bytes <= kMostInMemory) {
-      file_ = Fd(memfd_create("sections", MFD_CLOEXEC));
-      if (!file_) return fail_errno("memfd_create");
-      return {};
-    }
-    memory_.reset();
-  }
-  const char* chosen = std::getenv("TMPDIR");
-  const char* folder = chosen != nullptr ? chosen : "/var/tmp";
-  file_ = Fd(open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600));
-  struct statvfs disk{};
-  if (!file_ || fstatvfs(file_.get(), &disk) != 0) return fail_errno(std::format("a temporary file in {}", folder));
-  if (disk.f_bavail * disk.f_frsize < bytes + kDiskLeftFree) {
-    return fail(Failure::kSystem, "{} is too full for a copy of {} MiB; free some space or set TMPDIR", folder,
-                bytes >> 20);
-  }
-  return {};
-}
-
-Result<SectionCopy> SectionCopy::make(const ElfFile& from, std::span<const ElfFile::Section> sections) {
+Result<SectionCopy> SectionCopy::make(const ElfReader& from, std::span<const ElfReader::Section> sections,
+                                      Supplier& supplier) {
   // The image is the ELF header, the contents, the names, and the section headers.
   std::vector<Piece> pieces;
   std::vector<Elf64_Shdr> headers(1);
@@ -143,8 +111,8 @@ Result<SectionCopy> SectionCopy::make(const ElfFile& from, std::span<const ElfFi
   for (const auto& section : sections) {
     auto piece = piece_of(from, section);
     if (!piece) return std::unexpected(piece.error());
-    if (piece->size > kLargestCopy || end + piece->size > kLargestCopy) {
-      return fail(Failure::kUnsupported, "its tables are larger than {} GiB", kLargestCopy >> 30);
+    if (piece->size > kLargestWorkerFile || end + piece->size > kLargestWorkerFile) {
+      return fail(Failure::kUnsupported, "its tables are larger than {} GiB", kLargestWorkerFile >> 30);
     }
     piece->destination = end;
     pieces.push_back(*piece);
@@ -162,23 +130,27 @@ Result<SectionCopy> SectionCopy::make(const ElfFile& from, std::span<const ElfFi
                           .e_shnum = static_cast<uint16_t>(headers.size()),
                           .e_shstrndx = static_cast<uint16_t>(headers.size() - 1)};
 
-  SectionCopy copy;
-  if (auto reserved = copy.reserve(end); !reserved) return std::unexpected(reserved.error());
+  const uint64_t size = end + std::span(headers).size_bytes();
+  const auto file = supplier.scratch_file(size);
+  if (!file) return std::unexpected(file.error());
   for (size_t index = 0; index < pieces.size(); ++index) {
-    if (!copy_piece(from, pieces[index], copy.file_)) {
+    if (!copy_piece(from, pieces[index], *file)) {
       return fail(Failure::kInvalid, "{} is damaged or could not be copied", sections[index].name);
     }
   }
-  if (!put(copy.file_, 0, std::as_bytes(std::span(&header, 1))) ||
-      !put(copy.file_, headers.back().sh_offset, std::as_bytes(std::span(names))) ||
-      !put(copy.file_, end, std::as_bytes(std::span(headers)))) {
+  if (!put(*file, 0, std::as_bytes(std::span(&header, 1))) ||
+      !put(*file, headers.back().sh_offset, std::as_bytes(std::span(names))) ||
+      !put(*file, end, std::as_bytes(std::span(headers)))) {
     return fail_errno("copying its tables");
   }
   if (from.overwritten()) return fail(Failure::kInvalid, "it was overwritten after the job loaded it");
 
-  static std::once_flag version_set;
-  std::call_once(version_set, elf_version, EV_CURRENT);
-  copy.elf_.reset(elf_begin(copy.file_.get(), ELF_C_READ_MMAP, nullptr));
+  void* image = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file->get(), 0);
+  if (image == MAP_FAILED) return fail_errno("mapping its tables");
+  SectionCopy copy;
+  copy.image_ = {static_cast<char*>(image), {size}};
+  elf_version(EV_CURRENT);
+  copy.elf_.reset(elf_memory(copy.image_.get(), size));
   if (!copy.elf_) return fail(Failure::kSystem, "libelf: {}", elf_errmsg(-1));
   return copy;
 }
@@ -188,7 +160,7 @@ Dwarf* SectionCopy::dwarf() {
   return dwarf_.get();
 }
 
-const ElfFile::Section* debug_section(const ElfFile& elf, std::string_view suffix) {
+const ElfReader::Section* debug_section(const ElfReader& elf, std::string_view suffix) {
   const auto* plain = elf.section(std::format(".debug_{}", suffix));
   return plain != nullptr ? plain : elf.section(std::format(".zdebug_{}", suffix));
 }

@@ -1,4 +1,4 @@
-#include "daemon/stacks/function_name.h"
+#include "daemon/stacks/worker/function_name.h"
 
 #include <cxxabi.h>
 

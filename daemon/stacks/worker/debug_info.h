@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "common/frame.h"
-#include "daemon/stacks/address_index.h"
-#include "daemon/stacks/section_copy.h"
+#include "daemon/stacks/questions.h"
+#include "daemon/stacks/worker/address_index.h"
+#include "daemon/stacks/worker/section_copy.h"
 
 namespace leakd {
 
@@ -16,10 +16,10 @@ namespace leakd {
 class DebugInfo {
  public:
   // `shared` is the file that dwz made, or null.
-  static Result<std::unique_ptr<DebugInfo>> open(const ElfFile& elf, const ElfFile* shared);
+  static Result<std::unique_ptr<DebugInfo>> open(const ElfReader& elf, const ElfReader* shared, Supplier& supplier);
 
-  // Innermost first, with function, file, line and inlined filled where known. Empty if nothing is.
-  std::vector<Frame> frames_at(uint64_t address);
+  // Innermost first. Empty if nothing is known.
+  std::vector<ask::Calls::Call> frames_at(uint64_t address);
 
  private:
   struct Unit {
