@@ -10,3 +10,21 @@ if(TARGET leakd_cuda_options)
     C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   add_dependencies(leakctl leakd_cupti) # for `run --cupti`
 endif()
+
+function(leakd_sampler name wraps_operators)
+  add_library(${name} MODULE
+    sampler/allocator.c sampler/draws.c sampler/python.c sampler/samples.c sampler/start.c sampler/torch.c ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_features(${name} PRIVATE c_std_23)
+  target_compile_definitions(${name} PRIVATE _GNU_SOURCE WRAPS_OPERATORS=${wraps_operators})
+  # It runs inside malloc, in any job, so it overrides the build's flags: no sanitizer, and no checks that call libc.
+  target_compile_options(${name} PRIVATE -O2 -g0 -Wall -Wextra -Wshadow -Wno-parentheses -fno-sanitize=all
+    -fno-stack-protector -fcf-protection=none -U_FORTIFY_SOURCE -fno-plt -fno-speculatively-call-stored-functions
+    -ftls-model=initial-exec) # the other models may allocate at a thread's first access
+  target_link_options(${name} PRIVATE -fno-sanitize=all LINKER:-z,nodelete LINKER:-z,now LINKER:--no-as-needed)
+  target_link_libraries(${name} PRIVATE -l:libdl.so.2) # where dlsym is before glibc 2.34
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  add_dependencies(leakctl ${name}) # for `run`
+endfunction()
+leakd_sampler(leakd_sampler false)
+leakd_sampler(leakd_sampler_cxx true sampler/operators.c)

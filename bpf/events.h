@@ -27,6 +27,7 @@ enum probe_role {
   ROLE_CUDA,         // the row is one of the CUDA table
   ROLE_MARK,         // likewise, for the CUPTI library; it has no return probe
   ROLE_EXIT,         // a way out of a PROBE_NO_RETURN function; the cookie is an exit_spec
+  ROLE_SAMPLER,      // the mark of the sampler library
   ROLE_NONE,
 };
 
@@ -54,6 +55,7 @@ enum probe_subject {
   SUBJECT_HEAP,
   SUBJECT_POOL,      // the blocks of one pool, sampled as the heap's are
   SUBJECT_ACCOUNTS,  // every CUDA call, and the totals of every pool
+  SUBJECT_SAMPLER,   // what the sampler library reports
 };
 
 // How to read one function's call. It travels as the probe's cookie. Arguments count from 1, and 0 is none.
@@ -145,6 +147,7 @@ enum event_kind {
   EVENT_CODE_CHANGE,  // wakes the daemon to look at the mappings while they last
   EVENT_BUSY_WATCHPOINT,
   EVENT_CUDA,
+  EVENT_PASSED_OVER,  // a block of the sampler library's, which the ring had too little room to sample
 };
 
 struct event_header {

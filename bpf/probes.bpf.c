@@ -3,6 +3,7 @@
 #include "bpf/blocks.bpf.h"
 #include "bpf/cuda.bpf.h"
 #include "bpf/pools.bpf.h"
+#include "bpf/sampler.bpf.h"
 #include "bpf/sampling.bpf.h"
 #include "bpf/watchpoints.bpf.h"
 
@@ -252,6 +253,8 @@ static __always_inline int enter(struct pt_regs* regs, struct probe_counters* ta
     if (spec.role == ROLE_ALLOCATE) return enter_allocate(regs, tally, spec);
     if (spec.role == ROLE_FREE) enter_free(regs, tally, spec);
     if (settings.headerless && spec.role == ROLE_EXIT) exit_allocate(regs, tally, spec);
+  } else if (settings.subject == SUBJECT_SAMPLER) {
+    if (spec.role == ROLE_SAMPLER) enter_sampler(regs, tally);
   } else if (spec.role == ROLE_POOL) {
     enter_pool(regs, tally, spec);
   } else if (settings.subject == SUBJECT_ACCOUNTS) {

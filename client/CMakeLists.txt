@@ -1,6 +1,7 @@
 leakd_library(client_text
   SOURCES advice.cpp alert_text.cpp cells.cpp checks_text.cpp evidence_text.cpp frame_text.cpp history_text.cpp json.cpp
           phrases.cpp profile_text.cpp report_text.cpp short_name.cpp spans.cpp stack_text.cpp status_text.cpp table.cpp
+          sampling_text.cpp
   LINKS leakd_common leakd_proto)
 
 leakd_library(client_formats SOURCES formats/page.cpp formats/stack_formats.cpp LINKS leakd_client_text)
@@ -19,7 +20,7 @@ leakd_library(client_arguments
 
 add_executable(leakctl
   commands.cpp connection.cpp doctor.cpp interrupts.cpp launch.cpp main.cpp presentation.cpp private_daemon.cpp
-  progress_line.cpp top/top.cpp)
+  preload.cpp progress_line.cpp supervisor.cpp top/top.cpp)
 target_link_libraries(leakctl PRIVATE leakd_client_arguments leakd_client_formats leakd_client_top)
 
 # The man pages and completions come from the programs themselves, and lie in build/share as they would in /usr/share.

@@ -167,7 +167,16 @@ void add_alerts(CLI::App& app, Draft& draft) {
 
 // The command is taken from argv, as CLI11 would split a word such as "[1,2]".
 void add_run(CLI::App& app, Draft& draft, char* const* argv_end) {
-  CLI::App& run = *app.add_subcommand("run", "Run a command; its output, signals and exit status pass through");
+  CLI::App& run = *app.add_subcommand("run", "Run a command with the sampler, and sum up its memory at the end");
+  const std::array summary_options{
+      run.add_option("-o,--output", draft.output, "Also write the report here, as the name suggests: leak.html")
+          ->type_name("FILE"),
+      run.add_flag("--fail-on-leak", draft.fail_on_leak, "Exit with 4 if the command succeeds, but with a leak"),
+      run.add_flag("--all-frames", draft.all_frames, "Show every stack, with nothing folded or shortened"),
+  };
+  CLI::Option* no_summary = run.add_flag("--no-summary", draft.no_summary, "Become the command, which keeps this pid");
+  for (CLI::Option* option : summary_options) no_summary->excludes(option);
+  run.footer("Its input, output, signals and exit status pass through. The summary goes to standard error.");
   run.add_flag("--cupti", draft.cupti, "Load leakd's CUPTI library, which sees graph allocations and pool backing");
   run.add_option("COMMAND", "The program and its arguments")
       ->type_name("")
@@ -179,7 +188,9 @@ void add_run(CLI::App& app, Draft& draft, char* const* argv_end) {
     draft.command = Command::kRun;
     char* const*& word = draft.job_command = argv_end - words_left;
     while (word != argv_end && **word == '-') {
-      if (std::string_view(*word++) == "--") break;
+      const std::string_view option = *word++;
+      if (option == "--") break;
+      if ((option == "-o" || option == "--output") && word != argv_end) ++word;
     }
   });
 }

@@ -51,6 +51,7 @@ struct Arguments {
   std::optional<uint64_t> after;
 
   bool cupti = false;
+  bool no_summary = false;
   char* const* job_command = nullptr;  // the end of argv
 };
 

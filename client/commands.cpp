@@ -156,7 +156,7 @@ ExitCode run(const Arguments& arguments) {
     case Command::kAlerts:
       return alerts(arguments);
     case Command::kRun:
-      return become_job(arguments);
+      return launch(arguments);
   }
   std::unreachable();
 }

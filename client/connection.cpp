@@ -60,6 +60,8 @@ std::unexpected<CallError> explain_status(const grpc::Status& status, const Endp
       return call_error(CallError::kNoDaemon, "the daemon on {} went away. Its log may say why.", socket);
     case grpc::DEADLINE_EXCEEDED:
       return call_error(CallError::kNoDaemon, "the daemon on {} does not answer. If it is stuck, restart it.", socket);
+    case grpc::NOT_FOUND:
+      return call_error(CallError::kNotFound, "{}", status.error_message());
     case grpc::OUT_OF_RANGE:
       return call_error(CallError::kUnknownSequence, "{}", status.error_message());
     default:

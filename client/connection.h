@@ -21,6 +21,7 @@ struct CallError {
     kNoDaemon,         // nothing listens, or the daemon went away or does not answer
     kCancelled,        // by the caller's stop token
     kUnknownSequence,  // alerts cannot resume from that number
+    kNotFound,
     kRefused,
   };
   Kind kind;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/phrases.h"
+#include "client/sampling_text.h"
 #include "common/text.h"
 
 namespace leakd::client {
@@ -173,6 +174,7 @@ std::vector<Evidence> evidence_of(const v1::Report& report, const Palette& palet
   add("Objects", hints(report.python_types(), type_hint));
   add("Job", job(report.job(), palette));
   for (const auto& note : report.notes()) add("Note", {printable(note)});
+  add("Sampler", sampling_lines(report));
   add("Cost", cost(report));
   return evidence;
 }

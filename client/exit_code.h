@@ -6,7 +6,7 @@
 
 namespace leakd::client {
 
-enum ExitCode {
+enum ExitCode : int {  // `run` also gives its job's
   kAnswered = 0,
   kFailed = 1,
   kBadUsage = 2,
@@ -26,7 +26,7 @@ inline constexpr auto kExitCodeMeanings = std::to_array<std::pair<ExitCode, std:
     {kNoDaemon, "No daemon listens, or it went away or does not answer."},
     {kLeakFound, "--fail-on-leak was given, and there is a leak. The report is still written."},
     {kCheckFailed, "doctor: a check failed."},
-    {kCannotPrepare, "run: the CUPTI library is absent, or another tool's is set already."},
+    {kCannotPrepare, "run: --cupti, --output or --fail-on-leak cannot be served, so the job was not started."},
     {kCannotExecute, "run: the program cannot be executed."},
     {kNoSuchProgram, "run: there is no such program. Once it runs, the exit status is the program's own."},
     {kInterrupted, "The capture was interrupted. If probes had been live, the report is still written."},

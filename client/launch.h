@@ -4,7 +4,7 @@
 
 namespace leakd::client {
 
-// `leakctl run`: replaces this process with the job. It returns only if that fails.
-ExitCode become_job(const Arguments& arguments);
+// `leakctl run`. Where there is no summary to give, it replaces this process with the job.
+ExitCode launch(const Arguments& arguments);
 
 }  // namespace leakd::client

@@ -47,12 +47,12 @@ Reply<std::string> render(const v1::Report& report, const Connection& daemon, co
   }
 }
 
+}  // namespace
+
 bool shows_a_leak(const v1::Report& report) {
   return report.verdict() == v1::VERDICT_LEAK || report.ending().cause() == v1::Ending::CAUSE_LEAK ||
          std::ranges::contains(report.accounts(), v1::VERDICT_LEAK, &v1::Account::verdict);
 }
-
-}  // namespace
 
 ExitCode present(const Reply<v1::Report>& report, const Connection& daemon, const Arguments& arguments) {
   const auto text = report.and_then([&](const v1::Report& found) { return render(found, daemon, arguments); });

@@ -47,10 +47,10 @@ PrivateDaemon::~PrivateDaemon() {
   if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
 }
 
-Reply<Connection> PrivateDaemon::start(int scope_pid, const std::stop_token& stop) {
-  if (const auto spawned = spawn(scope_pid); !spawned) return refused(spawned.error().message);
+Reply<Connection> PrivateDaemon::start(int scope_pid, const std::stop_token& stop, Probes probes) {
+  if (const auto spawned = spawn(scope_pid, probes); !spawned) return refused(spawned.error().message);
   for (const Seconds deadline = monotonic_now() + kStartPatience; monotonic_now() < deadline;) {
-    if (auto connection = Connection::open({socket()})) return connection;
+    if (auto connection = connect()) return connection;
     if (!running()) return refused(last_words());
     if (stop.stop_requested()) return std::unexpected(CallError{CallError::kCancelled, "interrupted."});
     std::this_thread::sleep_for(kPollInterval);
@@ -58,7 +58,7 @@ Reply<Connection> PrivateDaemon::start(int scope_pid, const std::stop_token& sto
   return refused("leakd did not become ready. Start it yourself to see its log.");
 }
 
-Result<> PrivateDaemon::spawn(int scope_pid) {
+Result<> PrivateDaemon::spawn(int scope_pid, Probes probes) {
   if (kill(scope_pid, 0) != 0 && errno == ESRCH) {
     return fail(Failure::kNotFound, "there is no process {}. Check the id with ps.", scope_pid);
   }
@@ -81,8 +81,8 @@ Result<> PrivateDaemon::spawn(int scope_pid) {
                                     "--state-dir=" + folder,
                                     "--scope-pid=" + std::to_string(scope_pid),
                                     "--metrics-listen=off",
-                                    "--log-level=error",
-                                    "--watch-only"};
+                                    "--log-level=error"};
+  if (probes == Probes::kWhenAsked) words.emplace_back("--watch-only");
   std::vector<char*> command;
   command.reserve(words.size() + 1);
   for (auto& word : words) command.push_back(word.data());

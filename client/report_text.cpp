@@ -8,6 +8,7 @@
 #include "client/evidence_text.h"
 #include "client/frame_text.h"
 #include "client/phrases.h"
+#include "client/sampling_text.h"
 #include "common/text.h"
 
 namespace leakd::client {
@@ -192,6 +193,7 @@ std::string report_text(const v1::Report& report, const TextStyle& style) {
     if (wanted && !finding.stack().empty()) text += '\n' + stacks_text(finding, style);
   }
   if (report.has_out_of_memory()) text += '\n' + refusal_text(report.out_of_memory(), style);
+  if (const std::string peak = peak_text(report.sampling(), style); !peak.empty()) text += '\n' + peak;
   auto evidence = evidence_of(report, style.palette);
   if (auto steps = next_steps(report); !steps.empty()) evidence.emplace_back("Next", std::move(steps));
   if (!evidence.empty()) text += '\n' + evidence_text(evidence, style.palette);

@@ -15,11 +15,14 @@ std::string_view environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+Palette palette_of(int descriptor) { return {.coloured = is_terminal(descriptor) && environment("NO_COLOR").empty()}; }
+
 }  // namespace
 
 bool is_terminal(int descriptor) { return isatty(descriptor) != 0 && environment("TERM") != "dumb"; }
 
-Palette output_palette() { return {.coloured = is_terminal(STDOUT_FILENO) && environment("NO_COLOR").empty()}; }
+Palette output_palette() { return palette_of(STDOUT_FILENO); }
+Palette error_palette() { return palette_of(STDERR_FILENO); }
 
 bool write_output(std::string_view text) {
   return std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;

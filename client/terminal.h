@@ -11,6 +11,7 @@ bool is_terminal(int descriptor);
 
 // Coloured on a terminal, unless NO_COLOR is set.
 Palette output_palette();
+Palette error_palette();
 
 // Writes to standard output at once. False if that fails, as on a full disk.
 bool write_output(std::string_view text);

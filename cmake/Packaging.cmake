@@ -7,7 +7,7 @@ target_link_options(leakd PRIVATE LINKER:--disable-new-dtags)
 target_link_options(leakctl PRIVATE LINKER:--disable-new-dtags)
 
 get_directory_property(job_libraries DIRECTORY agent BUILDSYSTEM_TARGETS)
-list(FILTER job_libraries INCLUDE REGEX "^leakd_(cupti|sampler)$")
+list(FILTER job_libraries INCLUDE REGEX "^leakd_(cupti|sampler|sampler_cxx)$")
 install(TARGETS leakd leakctl RUNTIME DESTINATION bin COMPONENT programs)
 install(TARGETS ${job_libraries} LIBRARY DESTINATION lib COMPONENT programs)
 install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${PROJECT_SOURCE_DIR}/tools/lib/bundle_libraries.sh\"

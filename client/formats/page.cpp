@@ -13,6 +13,7 @@
 #include "client/phrases.h"
 #include "client/profile_text.h"
 #include "client/report_text.h"
+#include "client/sampling_text.h"
 #include "client/spans.h"
 #include "common/text.h"
 
@@ -140,6 +141,9 @@ std::string report_page(const v1::Report& report, const Reply<v1::Series>& serie
   if (report.has_out_of_memory()) {
     body += section("refusal", "The allocation that failed",
                     std::format("<pre>{}</pre>", markup(refusal_text(report.out_of_memory(), {kColours, all_frames}))));
+  }
+  if (const std::string peak = peak_text(report.sampling(), {kColours, all_frames}); !peak.empty()) {
+    body += section("peak", "What held the peak", std::format("<pre>{}</pre>", markup(peak)));
   }
   body += section("chart", "Host memory", chart_markup(report, series));
   body += section("flame", "Memory by stack", flame_markup(profile, all_frames));

@@ -5,7 +5,9 @@
 #include <set>
 
 #include "common/clock.h"
+#include "daemon/engine/look_back.h"
 #include "daemon/trace/gpu_libraries.h"
+#include "daemon/trace/sampler_library.h"
 
 namespace leakd {
 namespace {
@@ -14,13 +16,7 @@ constexpr double kStandingShareOfRefill = 0.9;
 constexpr Seconds kNvmlStaleAfter{45};  // readings are up to 30 s apart while some GPU is idle
 constexpr Seconds kPoolCycle{10};
 constexpr Seconds kLongestPoolCycle{60};
-constexpr Seconds kShortestLookBack{24};
 constexpr int64_t kFirstNvmlOnlyId = 1 << 16;  // above every ordinal
-
-// The first sixth of what is looked back on is not judged, so it should end about when the growth began.
-Seconds start_of_look_back(const Trend& trend, Seconds now) {
-  return now - std::max((now - trend.since) * 1.1 + trend.step_period.value_or(Seconds()), kShortestLookBack);
-}
 
 // A pool that does not tell what it holds answers for every slab.
 int64_t pooled_on(int device, const AccountReadings& readings) {
@@ -46,13 +42,15 @@ std::map<AccountKey, Seconds> questions_about(const Accounts& accounts, Seconds 
 
 }  // namespace
 
-AccountDesk::AccountDesk(Registry& registry, const Dispatcher& dispatcher, std::mutex& lock)
+AccountDesk::AccountDesk(Registry& registry, const Dispatcher& dispatcher, std::mutex& lock, SamplerListener on_sampler)
     : registry_(registry),
       dispatcher_(dispatcher),
+      on_sampler_(std::move(on_sampler)),
       loads_(LibraryLoads::listen(registry.watcher().scope(), [this, &lock](pid_t pid, std::string_view path) {
-        if (!calls_for_accounts(path)) return;
+        if (!calls_for_accounts(path) && !is_sampler(path)) return;
         const std::scoped_lock held(lock);
-        if (const auto process = registry_.find_living(pid, monotonic_now())) follow(**process, is_cuda_driver(path));
+        if (const auto process = registry_.find_living(pid, monotonic_now()))
+          is_sampler(path) ? on_sampler_(**process) : follow(**process, is_cuda_driver(path));
       })) {}
 
 std::vector<std::string> AccountDesk::problems() const {
@@ -144,9 +142,11 @@ void AccountDesk::read_nvml(Seconds now) {
 }
 
 void AccountDesk::tick(Seconds now) {
-  for (auto& [id, uses_cuda, clues] : scout_.search(registry_, now)) {
+  for (auto& [id, has_sampler, has_accounts, uses_cuda, clues] : scout_.search(registry_, now)) {
     ProcessState* process = registry_.at(id);
     if (process == nullptr || process->ended || !process->covered) continue;
+    if (has_sampler) on_sampler_(*process);
+    if (!has_accounts) continue;
     follow(*process, uses_cuda);
     followed_[id].clues = std::move(clues);
   }

@@ -19,7 +19,10 @@ class AccountDesk {
  public:
   static constexpr size_t kMostMonitors = 128;
 
-  AccountDesk(Registry& registry, const Dispatcher& dispatcher, std::mutex& lock);
+  // Hears of each process that has the sampler, perhaps more than once, as the same searches find those.
+  using SamplerListener = std::function<void(ProcessState&)>;
+
+  AccountDesk(Registry& registry, const Dispatcher& dispatcher, std::mutex& lock, SamplerListener on_sampler);
 
   void tick(Seconds now);
 
@@ -45,6 +48,7 @@ class AccountDesk {
 
   Registry& registry_;
   const Dispatcher& dispatcher_;
+  SamplerListener on_sampler_;
   std::map<ProcessId, Followed> followed_;
   LibraryScout scout_;
   NvmlMonitor nvml_;

@@ -52,7 +52,7 @@ void Analyst::add_pinned_holes(CaptureResult& result) {
 
 // A block that is never touched takes addresses, not memory.
 double Analyst::resident_share(StackId stack, const Holding& holding) {
-  if (program_.subject != SUBJECT_HEAP) return 1;
+  if (subject_ != SUBJECT_HEAP) return 1;
   double resident = 0;
   double total = 0;
   for (const auto& [address, size] : holding.examples) {
@@ -120,7 +120,7 @@ CaptureResult Analyst::analyse(const Recording& recording) {
   for (const GrowingLine& line : ranking.lines | std::views::take(Finding::kMost)) {
     add_finding(line, *recording.evidence, result);
   }
-  if (program_.subject == SUBJECT_HEAP) add_pinned_holes(result);
+  if (subject_ == SUBJECT_HEAP) add_pinned_holes(result);
   std::ranges::stable_sort(result.findings, std::greater{}, &Finding::bytes_per_second);
   result.profile = profiler_.profile(*recording.evidence, ranking, began_by_wall_clock_);
   add_notes(recording, result);

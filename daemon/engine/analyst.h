@@ -12,7 +12,10 @@ namespace leakd {
 // Turns what was recorded of one program into findings that a person can read. For one thread.
 class Analyst {
  public:
-  explicit Analyst(const Program& program) : program_(program), names_(program) {}
+  explicit Analyst(const Program& program) : Analyst(program, program.subject) {}
+  Analyst(const Program& program, probe_subject subject) : program_(program), subject_(subject), names_(program) {}
+
+  StackNames& names() { return names_; }
 
   // Call it when the probes go live.
   void begin();
@@ -26,6 +29,7 @@ class Analyst {
   void add_notes(const Recording& recording, CaptureResult& result) const;
 
   const Program& program_;
+  probe_subject subject_;
   StackNames names_;
   Profiler profiler_{names_};
   Seconds began_{};

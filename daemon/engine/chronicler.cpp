@@ -53,7 +53,9 @@ LiveStacks stacks_of(const ProcessState& process, const v1::Report& report) {
   if (focus.account != nullptr && explanation && explanation->capture->profile) {
     return explanation->capture->profile->as_in(report, report.memory(), report.device());
   }
-  return process.profile ? process.profile->as_in(report, v1::MEMORY_HEAP, "") : LiveStacks();
+  const auto& profile =
+      process.profile || !process.sampled.findings ? process.profile : process.sampled.findings->profile;
+  return profile ? profile->as_in(report, v1::MEMORY_HEAP, "") : LiveStacks();
 }
 
 void set_ending(Dossier& dossier, const v1::Ending& ending) {

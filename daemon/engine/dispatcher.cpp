@@ -204,6 +204,7 @@ void Dispatcher::direct(ProcessState& process, Seconds now) {
 }
 
 bool Dispatcher::start_if_due(ProcessState& process, Account* pool, Turn turn, Seconds now) {
+  if (process.sampled.spared.contains(pool != nullptr ? pool->key().id : 0)) return false;
   const auto [case_file, trend] = inquiry_into(process, pool);
   const auto time_left = focus_on(process, pool).time_left;
   const bool urgent = time_left && time_left->left < registry_.config().alerts.urgent_within;

@@ -50,6 +50,7 @@ void Engine::tick() {
   if (auto left = std::exchange(left_by_earlier_daemon_, std::nullopt))
     chronicler_.resume(std::move(left->dossiers), now);
   account_desk_.tick(now);
+  sampler_desk_.tick(now);
   totals_.add_standing_probes(registry_, account_desk_.followed());
   // Where captures must wait their turn, the nearest to its limit goes first, and then the fastest.
   auto active = registry_.active() | std::ranges::to<std::vector>();

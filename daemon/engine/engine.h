@@ -12,6 +12,7 @@
 #include "daemon/engine/listings.h"
 #include "daemon/engine/meters.h"
 #include "daemon/engine/registry.h"
+#include "daemon/engine/sampler_desk.h"
 #include "leakd/v1/leakd.pb.h"
 
 namespace leakd {
@@ -55,6 +56,7 @@ class Engine {
   void await_cancelled_capture(std::unique_lock<std::mutex>& lock, ProcessId id);
   Result<Dossier> dossier_on(const Viewer& viewer, ProcessId id, bool with_stacks);
   Result<Dossier> look_up(const Viewer& viewer, const v1::Selector& subject, bool with_stacks);
+  Result<Dossier> look_up_run(const Viewer& viewer, uint64_t run, bool with_stacks);
   Result<Dossier> look_up_stored(const Viewer& viewer, const v1::Selector& subject, uint64_t history_id);
   v1::Status status_of_daemon(const Viewer& viewer);
 
@@ -71,7 +73,9 @@ class Engine {
   AlertDesk alert_desk_;
   Chronicler chronicler_;
   Listings listings_{registry_};
-  AccountDesk account_desk_{registry_, dispatcher_, mutex_};  // last, as it calls on the others from a thread
+  SamplerDesk sampler_desk_{registry_, dispatcher_};
+  // Last, as it calls on the others from a thread.
+  AccountDesk account_desk_{registry_, dispatcher_, mutex_, std::bind_front(&SamplerDesk::follow, &sampler_desk_)};
 };
 
 }  // namespace leakd

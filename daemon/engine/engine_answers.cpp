@@ -30,7 +30,19 @@ Result<Dossier> Engine::look_up_stored(const Viewer& viewer, const v1::Selector&
   });
 }
 
+Result<Dossier> Engine::look_up_run(const Viewer& viewer, uint64_t run, bool with_stacks) {
+  constexpr Seconds kLongestWaitForRun{20};
+  constexpr Seconds kLookAtRunEvery{0.02};
+  const Seconds deadline = monotonic_now() + kLongestWaitForRun;
+  for (std::unique_lock lock(mutex_);; ticked_.wait_for(lock, kLookAtRunEvery)) {
+    const auto [worst, settled] = sampler_desk_.find_run(run, viewer, monotonic_now());
+    if (!worst) return fail(Failure::kNotFound, "leakd has met no sampled process of that run");
+    if (settled || monotonic_now() > deadline) return dossier_on(viewer, *worst, with_stacks);
+  }
+}
+
 Result<Dossier> Engine::look_up(const Viewer& viewer, const v1::Selector& subject, bool with_stacks) {
+  if (subject.run() != 0) return look_up_run(viewer, subject.run(), with_stacks);
   if (const auto checked = check_selector(subject); !checked) return std::unexpected(checked.error());
   if (subject.has_history_id()) return look_up_stored(viewer, subject, subject.history_id());
   std::unique_lock lock(mutex_);

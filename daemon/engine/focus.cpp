@@ -19,6 +19,8 @@ auto gravity_of(const Focus& focus) {
 }  // namespace
 
 Focus focus_on(const ProcessState& process, const Account* account) {
+  if (const auto* blame = process.sampled.blame(); blame != nullptr && account == nullptr)
+    return {nullptr, &blame->trend, blame->conclusion, process.time_left};
   if (account == nullptr)
     return {nullptr, &process.trend(), process.case_file.conclude(process.trend()), process.time_left};
   Focus focus{account, &account->trend(), account->conclude(), account->time_left()};

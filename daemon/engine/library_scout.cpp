@@ -5,6 +5,7 @@
 
 #include "daemon/target/target.h"
 #include "daemon/trace/gpu_libraries.h"
+#include "daemon/trace/sampler_library.h"
 #include "daemon/watch/procfs.h"
 
 namespace leakd {
@@ -31,10 +32,13 @@ std::optional<LibraryScout::Find> scan_libraries(ProcessId id, bool followed) {
   // A forked worker has its parent's libraries, and CUDA does not work in it if the parent has used it.
   const auto stat =
       open_file("stat", O_RDONLY, target->proc_directory()).and_then([](const Fd& file) { return ProcFs::stat(file); });
-  if (!stat || (stat->forked_only && !followed)) return std::nullopt;
+  if (!stat) return std::nullopt;
   const auto mappings = target->mappings().value_or({});
-  if (std::ranges::none_of(mappings, calls_for_accounts, &Mapping::path)) return std::nullopt;
-  return LibraryScout::Find{id, std::ranges::any_of(mappings, is_cuda_driver, &Mapping::path),
+  const bool has_sampler = std::ranges::any_of(mappings, is_sampler, &Mapping::path);
+  if ((stat->forked_only && !followed) || std::ranges::none_of(mappings, calls_for_accounts, &Mapping::path)) {
+    return has_sampler ? std::optional(LibraryScout::Find{id, true}) : std::nullopt;
+  }
+  return LibraryScout::Find{id, has_sampler, true, std::ranges::any_of(mappings, is_cuda_driver, &Mapping::path),
                             read_device_clues(*target)};
 }
 

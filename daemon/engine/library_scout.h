@@ -9,12 +9,14 @@
 
 namespace leakd {
 
-// Looks through processes' mappings for the libraries that call for accounts, ever more rarely for each. This finds
-// those that were loaded before leakd started, or unheard. Not thread-safe.
+// Looks through processes' mappings for the sampler and the libraries that call for accounts, ever more rarely for
+// each. This finds those that were loaded before leakd started, or unheard. Not thread-safe.
 class LibraryScout {
  public:
   struct Find {
     ProcessId id;
+    bool has_sampler = false;
+    bool has_accounts = false;
     bool uses_cuda = false;
     DeviceClues clues;
   };

@@ -254,6 +254,30 @@ void add_accounts(v1::Report& report, const ProcessState& process, const Focus& 
   }
 }
 
+void fill(v1::Holdings& into, const Holdings& holdings) {
+  const auto whole = [](double bytes) { return static_cast<uint64_t>(std::clamp(bytes, 0.0, 0x1p62)); };
+  into.set_at_seconds(holdings.time.count());
+  into.set_bytes(whole(holdings.total.bytes));
+  into.set_error_bytes(whole(std::sqrt(holdings.total.variance)));
+  into.set_earlier_bytes(whole(holdings.earlier_bytes));
+  for (const auto& [holder, variance] : holdings.holders) {
+    fill(*into.add_holders(), {&holder, 0}, 0);
+    into.mutable_holders()->rbegin()->set_live_error_bytes(whole(std::sqrt(variance)));
+  }
+}
+
+void add_sampling(v1::Report& report, const SamplerFindings& findings) {
+  v1::Sampling& sampling = *report.mutable_sampling();
+  if (findings.live) fill(*sampling.mutable_live(), *findings.live);
+  if (findings.peak) fill(*sampling.mutable_peak(), *findings.peak);
+  sampling.set_samples(findings.samples);
+  sampling.set_cost_seconds(findings.cost.count());
+  sampling.set_problem(text(findings.problem));
+  for (const std::string& note : findings.notes) {
+    if (!std::ranges::contains(report.notes(), text(note))) report.add_notes(text(note));
+  }
+}
+
 void add_captures(v1::Report& report, const CaptureLog& log) {
   for (const CaptureRecord& record : log.records) fill(*report.add_captures(), record);
   if (log.running) fill(*report.add_captures(), log.running->wait({}).record);
@@ -306,6 +330,7 @@ v1::Report report_on(const ProcessState& process, Registry& registry, const std:
   }
   if (process.captures) add_captures(report, *process.captures);
   add_accounts(report, process, focus);
+  if (process.sampled.findings) add_sampling(report, *process.sampled.findings);
   report.mutable_job()->set_id(process.identity.job);
   if (const JobState* job = registry.job_of(process)) fill(*report.mutable_job(), *job, registry);
   if (!process.covered) {

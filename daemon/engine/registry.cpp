@@ -64,6 +64,7 @@ void Registry::identify(ProcessState& process, const Identity& identity, Seconds
     process.profile.reset();
     process.accounts = {.followed = process.accounts.followed, .uses_cuda = process.accounts.uses_cuda};
     if (process.capturing()) process.captures->disowned = true;
+    process.sampled = {};
     ++process.owners;
   }
   process.identity = identity;
@@ -94,7 +95,7 @@ void Registry::retire(ProcessState& process) {
   surveyor_.forget(process.id);
   const bool notable = on_end_(process);
   leave_job(process);
-  if (notable || process.captures || process.trend().suspected) {
+  if (notable || process.captures || process.sampled.was_probed() || process.trend().suspected) {
     forget_oldest(ended_notable_, kMostEndedNotable);
     ended_notable_.push_back(process.id);
   } else {
@@ -191,6 +192,7 @@ void Registry::poll(Seconds now) {
     surveyor_.forget(id);
     process.profile.reset();
     process.accounts = {};
+    process.sampled = {};
     process.case_file = {};
   }
   for (const ProcessId id : changes.ended) {

@@ -11,6 +11,7 @@
 #include "daemon/diagnose/trend.h"
 #include "daemon/engine/account.h"
 #include "daemon/engine/case_file.h"
+#include "daemon/engine/sampled.h"
 #include "daemon/engine/stocks.h"
 #include "daemon/watch/process.h"
 
@@ -53,6 +54,7 @@ struct ProcessState {
   std::optional<TimeLeft> time_left;
   CaseFile case_file;
   Accounts accounts;
+  Sampled sampled;
   std::unique_ptr<CaptureLog> captures;
   std::shared_ptr<const CaptureProfile> profile;  // of the last capture
   Seconds born{};
@@ -60,7 +62,7 @@ struct ProcessState {
 
   const Trend& trend() const { return memory.trend(); }
   bool capturing() const { return captures && captures->running; }
-  bool awaits_last_word() const { return capturing() || (ended && accounts.monitored); }
+  bool awaits_last_word() const { return capturing() || (ended && (accounts.monitored || sampled.monitored)); }
 };
 
 struct JobState {

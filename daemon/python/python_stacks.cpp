@@ -9,6 +9,8 @@
 namespace leakd {
 namespace {
 
+constexpr uint64_t kMergesPerLookAtBeginning = 32;
+
 bool is_shown(const PythonFrame& frame) { return frame.function != nullptr; }
 
 std::string_view name_of_file(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -40,6 +42,7 @@ void PythonStacks::learn_how_job_began() {
     if (stack.flags != 0 || read.size() != stack.count || frames.empty()) continue;
     const PythonFunction& first = *frames[0].function;
     if (first.name != "<module>" && first.name != "_run_module_as_main") continue;
+    knows_how_job_began_ = true;
     if (first.file == "<string>") {
       const bool is_spawned = frames.size() > 1 && frames[1].function->file.contains("/multiprocessing/");
       if (is_spawned) launcher_ = &first;
@@ -58,6 +61,8 @@ void PythonStacks::learn_how_job_began() {
 }
 
 PythonStacks::Merged PythonStacks::merge(const NativeStack& native, const python_stack& python) {
+  // A sampled job is met while the interpreter is still starting.
+  if (!knows_how_job_began_ && ++merges_ % kMergesPerLookAtBeginning == 0) learn_how_job_began();
   const auto frames = reader_.read(python);
   rank(frames);
   if ((python.flags & PYTHON_STACK_MAIN_THREAD) != 0) {

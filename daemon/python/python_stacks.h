@@ -68,6 +68,8 @@ class PythonStacks {
   const PythonFunction* launcher_ = nullptr;  // the stub that started the job, if one did
   std::string own_package_;                   // the installed package that is the job, if one is
   bool began_as_string_ = false;              // with -c
+  bool knows_how_job_began_ = false;
+  uint64_t merges_ = 0;
   std::vector<Origin> origins_;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, Origin>, uint32_t> line_ids_;  // by function, line and origin
 

@@ -20,10 +20,27 @@ bool is_runtime(std::string_view path) {
   // "libc.so.6", "libc-2.28.so", and "libgomp-a34b3233.so.1" as a wheel carries it.
   const std::string_view name = path.substr(path.rfind('/') + 1);
   const std::string_view stem = name.substr(0, name.find_first_of(".-"));
-  const Parts runtimes = {"ld",         "libc",      "libm",        "libdl",       "librt",       "libpthread",
-                          "libstdc++",  "libc++",    "libc++abi",   "libgcc_s",    "libgomp",     "libomp",
-                          "libiomp5",   "libatomic", "libgfortran", "libjemalloc", "libtcmalloc", "libtcmalloc_minimal",
-                          "libmimalloc"};
+  const Parts runtimes = {"ld",
+                          "libc",
+                          "libm",
+                          "libdl",
+                          "librt",
+                          "libpthread",
+                          "libstdc++",
+                          "libc++",
+                          "libc++abi",
+                          "libgcc_s",
+                          "libgomp",
+                          "libomp",
+                          "libiomp5",
+                          "libatomic",
+                          "libgfortran",
+                          "libjemalloc",
+                          "libtcmalloc",
+                          "libtcmalloc_minimal",
+                          "libmimalloc",
+                          "libleakd_sampler",
+                          "libleakd_sampler_cxx"};
   return path == "[vdso]" || (name.contains(".so") && std::ranges::contains(runtimes, stem));
 }
 

@@ -6,6 +6,7 @@
 
 #include "daemon/trace/control_flow.h"
 #include "daemon/trace/heap_table.h"
+#include "daemon/trace/sampler_library.h"
 
 namespace leakd {
 namespace {
@@ -218,6 +219,7 @@ Result<AllocatorCode> plan_heap(ProbePlan& plan, const Target& target, const Mod
                                 std::span<const OwnAllocator> own) {
   AllocatorCode code;
   for (const auto& loaded : layout.loaded()) {
+    if (is_sampler(modules.at(loaded.module).path)) continue;  // it passes every call on
     FilePlanner planner(plan, code, modules, loaded.module);
     for (const OwnAllocator& allocator : own) planner.add_own(allocator);
     planner.add_known();

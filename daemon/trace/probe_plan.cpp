@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/sampler/contract.h"
 #include "daemon/trace/probe_site.h"
 
 namespace leakd {
@@ -16,8 +17,10 @@ uint64_t plan_function(ProbePlan& plan, const ElfFile& file, ElfFile::Symbol fun
 }
 
 void plan_rows(ProbePlan& plan, const ElfFile& file, std::span<const AllocatorRow> rows) {
+  // The sampler passes each call on to a function of the same name, which is the one to probe.
+  const bool only_wraps = file.find_exported(SAMPLER_MARK_SYMBOL).has_value();
   for (const AllocatorRow& row : rows) {
-    if (!file.find_exported(row.library)) continue;
+    if (!file.find_exported(row.library) || (only_wraps && row.spec.role != ROLE_SAMPLER)) continue;
     // JAX's plugin exports nothing but its entry point.
     const auto function = row.library == kJax ? file.find_symbol(row.symbol) : file.find_exported(row.symbol);
     if (function) plan_function(plan, file, *function, row.spec);

@@ -31,7 +31,8 @@ Result<std::unique_ptr<Probes>> Probes::load(pid_t pid, ProbeMethod method, prob
   settings.process = in_first_pid_namespace() ? pid : 0;
   object->rodata->settings = settings;
   bpf_map__set_max_entries(object->maps.ring, settings.ring_bytes);
-  if (settings.subject == SUBJECT_ACCOUNTS) bpf_map__set_max_entries(object->maps.sampled, 1);
+  if (settings.subject == SUBJECT_ACCOUNTS || settings.subject == SUBJECT_SAMPLER)
+    bpf_map__set_max_entries(object->maps.sampled, 1);
   if (settings.headerless == 0) bpf_map__set_max_entries(object->maps.footprints, 1);
 
   const bool session = method == ProbeMethod::kSession;

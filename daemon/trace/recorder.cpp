@@ -128,6 +128,7 @@ void Recorder::on_event(std::span<const std::byte> record) {
     case EVENT_BUSY_WATCHPOINT:
       return objects_->leave_busy_blocks(reading_time_);
     case EVENT_CUDA:
+    case EVENT_PASSED_OVER:
       return;
   }
 }

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <ranges>
 
+#include "daemon/trace/sampler_library.h"
+
 namespace leakd {
 namespace {
 
@@ -51,10 +53,14 @@ bool WaitingStacks::full() const { return buffer_.size() >= kBufferBytes; }
 
 StackId WaitingStacks::unwind(const Copy& copy) {
   const auto& sample = *reinterpret_cast<const sample_event*>(&buffer_[copy.sample]);
-  const NativeStack native =
+  NativeStack native =
       unwinder_.unwind(layouts_.at(sample.code_changes),
                        {sample.ip, sample.sp, sample.bp, sample.bx, sample.r12, sample.r13, sample.r14, sample.r15},
                        std::span(buffer_).subspan(copy.sample + sizeof sample, sample.stack_bytes));
+  const auto is_the_jobs = [&](const NativeFrame& frame) {
+    return frame.code.module == kNoModule || !is_sampler(program_.modules.at(frame.code.module).path);
+  };
+  native.frames.erase(native.frames.begin(), std::ranges::find_if(native.frames, is_the_jobs));
   const bool from_malloc = sample.size_class != WATCHED_OBJECT_CLASS;
   const double bytes = from_malloc ? weight_of(sample) * static_cast<double>(sample.size) : 0;
   unwound_bytes_ += bytes;
@@ -70,9 +76,10 @@ StackId WaitingStacks::unwind(const Copy& copy) {
   return program_.stacks.intern(std::move(stack));
 }
 
-void WaitingStacks::unwind_survivors(Ledger& ledger) {
+void WaitingStacks::unwind_survivors(std::span<Ledger* const> ledgers) {
   if (copies_.empty()) return;
-  ledger.rename_stacks([&](StackId id) { return (id & kProvisional) != 0 ? unwind(copies_[id & ~kProvisional]) : id; });
+  const auto lasting = [&](StackId id) { return (id & kProvisional) != 0 ? unwind(copies_[id & ~kProvisional]) : id; };
+  for (Ledger* ledger : ledgers) ledger->rename_stacks(lasting);
   copies_.clear();
   buffer_.clear();
 }

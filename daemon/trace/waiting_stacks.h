@@ -26,7 +26,8 @@ class WaitingStacks {
   bool full() const;
 
   // Gives each block in the ledger its lasting stack, and drops all the copies.
-  void unwind_survivors(Ledger& ledger);
+  void unwind_survivors(std::span<Ledger* const> ledgers);
+  void unwind_survivors(Ledger& ledger) { unwind_survivors(std::array{&ledger}); }
 
   // Stands in for the stack of each block that may pass to another line unseen. It has no frames, so no line.
   StackId recycled() const { return program_.stacks.intern({.thread_name = "recycled"}); }

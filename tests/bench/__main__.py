@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import capture, gpu, symbols, watch
+from bench import capture, continuous, gpu, symbols, watch
 from bench.measure import Setup
 from harness import BUILD
 from harness.workloads import Workloads, python_with
@@ -28,6 +28,7 @@ def api(setup: Setup) -> None:
 
 
 USUAL_PARTS = [capture.capture, capture.python, symbols.symbols, watch.watch, watch.budget, gpu.gpu, api, ledger, trend]
+USUAL_PARTS += [continuous.sampler, continuous.training, continuous.profilers, continuous.accuracy]
 PARTS = {part.__name__: part for part in (*USUAL_PARTS, capture.memleak)}
 
 
@@ -40,7 +41,7 @@ def machine() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="tools/bench",
-        epilog="parts:\n" + "\n".join(f"  {name:<9}{part.__doc__}" for name, part in PARTS.items()),
+        epilog="parts:\n" + "\n".join(f"  {name:<11}{part.__doc__}" for name, part in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="what to measure (default: all but memleak)")

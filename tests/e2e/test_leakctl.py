@@ -173,10 +173,11 @@ class TestRun:
         words = ["[1,2]", "", "--", "--help", "status", "a b"]
         script = 'printf "%s|" "$@"; cat >&2; exit 42'
         reply = run(LEAKCTL, "--socket", "/none", "run", *mark, "sh", "-c", script, "sh", *words, input="in")
-        assert (reply.returncode, reply.stdout, reply.stderr) == (42, "|".join(words) + "|", "in")
+        assert (reply.returncode, reply.stdout) == (42, "|".join(words) + "|")
+        assert re.fullmatch("leakctl: there will be no summary: .*/none.*\nin", reply.stderr)
 
     def test_becomes_the_job(self, start):
-        job = start(LEAKCTL, "run", "--", "sh", "-c", "echo $$; exec sleep infinity")
+        job = start(LEAKCTL, "run", "--no-summary", "--", "sh", "-c", "echo $$; exec sleep infinity")
         job.expect(str(job.pid))
         job.signal(signal.SIGTERM)
         assert job.wait() == -signal.SIGTERM

@@ -1,1 +1,1 @@
-leakd_test(ledger SOURCES ledger_test.cpp LINKS leakd_ledger)
+leakd_test(ledger SOURCES ledger_test.cpp life_ledger_test.cpp LINKS leakd_ledger)

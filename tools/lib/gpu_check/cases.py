@@ -71,7 +71,7 @@ def graphs(trial: Trial) -> None:
     # PyTorch's wheels bring a CUPTI, for a machine with no toolkit.
     wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib/libcupti.so.*")
     folders = filter(None, [os.environ.get("LD_LIBRARY_PATH"), *(str(library.parent) for library in wheels)])
-    command = trial.daemon.command("run", "--cupti", "--", JOBS / "graph_job")
+    command = trial.daemon.command("run", "--no-summary", "--cupti", "--", JOBS / "graph_job")
     with Process(command, env={"LD_LIBRARY_PATH": ":".join(folders)}, stderr=subprocess.STDOUT) as job:
         first_line = job.stdout.next()
         if first_line != "ready":
