@@ -16,6 +16,7 @@ constexpr Seconds kShortestRecording{2};
 constexpr Seconds kTimeToLoadLibc{1};
 constexpr Seconds kTimeToShowPromise{3};
 constexpr Seconds kLongestStudyAlone{20};
+constexpr int kMostMissedPrograms = 3;
 constexpr double kExplainedEnough = 0.9;
 
 void pause(Seconds duration, const std::stop_token& stop) {
@@ -50,9 +51,16 @@ void Capture::run(const std::stop_token& stop) {
   auto program =
       Program::open(process_, tracing_.python_frames, of_heap() ? SUBJECT_HEAP : SUBJECT_POOL, order_.allocators);
   Result<Next> next = Next::kFinish;
+  int missed_programs = 0;
   do {
     if (next == Next::kFollowExec) program = open_after_exec(stop);
     next = program.and_then([&](const auto& opened) { return record(*opened, stop); });
+    // An exec while the probes go in looks like the end of the process.
+    const bool seems_ended = !next && next.error().kind == Failure::kNotFound;
+    if (seems_ended && of_heap() && process_.reopen() && ++missed_programs <= kMostMissedPrograms) {
+      study_.reset();
+      next = Next::kFollowExec;
+    }
   } while (next && next != Next::kFinish && !stop.stop_requested());
   study_.reset();
   program = {};    // nothing of the job stays open

@@ -6,7 +6,7 @@
 
 namespace leakd {
 
-Holdings name_holders(const Stock& stock, StackNames& names, const absl::flat_hash_set<StackId>& doubtful) {
+Holdings name_holders(const HeapStock& stock, StackNames& names, const absl::flat_hash_set<StackId>& doubtful) {
   constexpr size_t kMostHolders = 12;
   struct Line {
     Estimate held;

@@ -7,6 +7,6 @@
 namespace leakd {
 
 // Sums a stock by the user's line, and keeps the heaviest lines. One is ambiguous if `doubtful` stacks hold much of it.
-Holdings name_holders(const Stock& stock, StackNames& names, const absl::flat_hash_set<StackId>& doubtful);
+Holdings name_holders(const HeapStock& stock, StackNames& names, const absl::flat_hash_set<StackId>& doubtful);
 
 }  // namespace leakd

@@ -15,18 +15,21 @@ constexpr Seconds kShortestSampledLookBack{10};
 constexpr Seconds kFirstDescriptions{1};
 constexpr Seconds kRarestDescriptions{30};
 constexpr Seconds kLongestWindingUp{10};
+constexpr Seconds kHeapsHeadStart{3};
+constexpr Seconds kShortestStudy{6};
+constexpr double kHeapSuffices = 0.85;  // of the growth; the samples have their error
 
 }  // namespace
 
-LifeStudy::LifeStudy(const Program& program, const SamplerRecorder& recorder, Seconds born)
-    : program_(program), recorder_(recorder), analyst_(program, SUBJECT_HEAP), trend_(born) {
+LifeStudy::LifeStudy(const Program& program, const SamplerRecorder& recorder, const Tracing& tracing, Seconds born)
+    : program_(program), recorder_(recorder), tracing_(tracing), analyst_(program, SUBJECT_HEAP), trend_(born) {
   analyst_.begin();
 }
 
 std::shared_ptr<CaptureResult> LifeStudy::look_back(Analyst& analyst, uint64_t pool, Seconds from) {
   const Seconds now = monotonic_now();
   if (now < looks_due_[pool]) return nullptr;
-  looks_due_[pool] = now + (now - from) / kLooksPerLookBack;
+  looks_due_[pool] = now + std::min((now - from) / kLooksPerLookBack, study_ ? kShortestStudy / 4 : Seconds::max());
   const Recording recording = recorder_.inspect([&](const SampledLife& life) -> Recording {
     const auto ledger = life.ledgers.find(pool);
     if (ledger == life.ledgers.end()) return {};
@@ -45,14 +48,42 @@ std::shared_ptr<const CaptureResult> LifeStudy::look_at_pool(uint64_t pool, Seco
   return look_back(*pool_analyst_, pool, from);
 }
 
+void LifeStudy::file_result(std::shared_ptr<CaptureResult> of_heap, Seconds now) {
+  const Trend& trend = trend_.trend();
+  const bool suffices = of_heap->explained_bytes_per_second() >= kHeapSuffices * trend.bytes_per_second;
+  if (suffices) heap_last_sufficed_ = now;
+  const auto plan = case_file_.next_capture(now, trend, false);
+  if (!study_ && plan && now - heap_last_sufficed_ > kHeapsHeadStart) {
+    const CauseOptions options{.standing = true, .calls_at_once = plan->timed_to_step, .patient = plan->timed_to_step};
+    study_ = CauseStudy::start(program_.target, tracing_, options).value_or(nullptr);
+    study_plan_ = *plan;
+    study_began_ = now;
+    if (!study_) case_file_.capture_ended(now, true, plan->speculative);
+  }
+  if (study_) study_->add_to(*of_heap);
+  // The heap alone cannot refute what a study has found.
+  const Explanation* accepted = case_file_.own_explanation();
+  const bool needed_study = accepted != nullptr && !accepted->capture->diagnoses.empty();
+  if (study_ || suffices || !needed_study) case_file_.add_result(std::move(of_heap), true);
+}
+
+void LifeStudy::end_study_if_done(Seconds now) {
+  const Seconds lasted = now - study_began_;
+  const bool found = case_file_.latest_explains() && lasted >= kShortestStudy;
+  if (!found && trend_.trend().suspected && lasted < study_plan_.duration && !study_->ended()) return;
+  study_.reset();
+  case_file_.capture_ended(now, false, trend_.trend().direction != Direction::kGrowing);
+}
+
 void LifeStudy::judge(Seconds now, SamplerFindings& findings) {
   const Trend& trend = trend_.trend();
-  if (trend.suspected) {
-    if (auto result = look_back(analyst_, 0, start_of_look_back(trend, now, kShortestSampledLookBack))) {
-      case_file_.add_result(std::move(result), true);
-    }
+  if (!trend.suspected) {
+    heap_last_sufficed_ = now;
+  } else if (auto result = look_back(analyst_, 0, start_of_look_back(trend, now, kShortestSampledLookBack))) {
+    file_result(std::move(result), now);
   }
   case_file_.review(monotonic_now(), trend);
+  if (study_) end_study_if_done(now);
   Conclusion conclusion = case_file_.conclude(trend);
   findings.blame.reset();
   if (conclusion.verdict <= Verdict::kGrowing) return;

@@ -103,7 +103,7 @@ Result<> SamplerMonitor::follow(const Target& image, uint64_t header, SamplerFin
         "Preload libleakd_sampler_cxx.so in place of libleakd_sampler.so.");
   }
 
-  LifeStudy study(program, recorder, born_);
+  LifeStudy study(program, recorder, tracing_, born_);
   for (bool ended = false; !ended;) {
     ended = recorder.wait(kStudyEvery);
     std::unique_lock lock(mutex_);

@@ -67,8 +67,8 @@ void LifeLedger::mark_peak(Seconds now) {
   peak_moment_ = sum_up(now, std::nullopt);
 }
 
-Stock LifeLedger::stock(Seconds now) const {
-  Stock stock{.time = now};
+HeapStock LifeLedger::stock(Seconds now) const {
+  HeapStock stock{.time = now};
   for (const Block& block : ledger_.blocks() | std::views::values) {
     const Estimate estimate = as_requested(block);
     stock.total += estimate;

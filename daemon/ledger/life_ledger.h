@@ -8,7 +8,7 @@
 namespace leakd {
 
 // What was live at one moment, by the sizes that were asked for.
-struct Stock {
+struct HeapStock {
   Seconds time{};
   Estimate total;
   double earlier_bytes = 0;
@@ -37,8 +37,8 @@ class LifeLedger {
   void mark_peak(Seconds now);
   void record(Seconds now, std::optional<double> resident_bytes);  // a pool's are its live bytes
 
-  Stock stock(Seconds now) const;
-  const Stock& peak() const { return peak_; }
+  HeapStock stock(Seconds now) const;
+  const HeapStock& peak() const { return peak_; }
   // Evenly spaced moments, from `from` to the last that was recorded.
   Evidence look_back(Seconds from) const;
   // A few moments of the whole life, with the peak among them.
@@ -54,7 +54,7 @@ class LifeLedger {
   Estimate total_;
   std::array<Estimate, SIZE_CLASSES> earlier_freed_{};
   std::vector<std::shared_ptr<const Moment>> moments_;
-  Stock peak_;
+  HeapStock peak_;
   std::shared_ptr<const Moment> peak_moment_;
   double assured_peak_bytes_ = 0;
 };

@@ -1,5 +1,6 @@
-"""Each kind of probe program passes the verifiers of Debian's kernels, and gives the right answer there."""
+"""The end-to-end tests whose outcome depends on the kernel, on Debian's. Emulation is too slow for the rest."""
 
+import re
 import sys
 
 import pytest
@@ -8,27 +9,26 @@ from harness.guest import run_in_guest
 
 pytestmark = pytest.mark.full
 
-CASES = [
-    "names_the_leaking_line and loader_threads",
-    "names_need_not_be_ascii and usr",
-    "small_objects_go_to_their_own_line and dicts and usr",
-    "agrees_with_a_model and 1-auto",
-]
+# By file, as pytest's -k takes them.
+CHOSEN = {
+    "capture": "(leaking_line and loader_threads) or to_the_byte or follows_ or (daemon_fails and SIGSTOP) or forked",
+    "python_stacks": "usr and (need_not_be_ascii or (small_objects_go_to_their_own_line and dicts))",
+    "gpu": "agrees_with_a_model and 1-auto",
+    "allocators": "every_entry_point and jemalloc",
+    "causes": "UNMAP or JOIN_THREADS or UNLINK_SHARED or REMOVE_SEGMENTS or WRITE_APART or weaker_evidence",
+    "sampler": "measures_each_line or after_a_restart",
+    "workers": "cannot_read or stays_open",
+    "containers": "neighbour",
+    "hazards": "test_",
+    "chaos": "test_",
+}
 
 
 @pytest.mark.parametrize("version", ["6.1", "6.12"])
-def test_captures_and_accounts_work_on(version, tmp_path):
-    files = [f"tests/e2e/test_{name}.py" for name in ("capture", "python_stacks", "gpu")]
-    chosen = " or ".join(f"({case})" for case in CASES)
-    command = [sys.executable, "-m", "pytest", "-n0", "-q", "--color=no", "--tb=short", "-k", chosen, *files]
-    console = run_in_guest(version, command, tmp_path)
-    assert f"{len(CASES)} passed" in console and "exit code 0" in console, console
-
-
-@pytest.mark.parametrize("version", ["6.1", "6.12"])
-def test_causes_beyond_the_heap_are_found_on(version, tmp_path):
-    chosen = ["UNMAP", "JOIN_THREADS", "UNLINK_SHARED", "REMOVE_SEGMENTS", "WRITE_APART", "weaker_evidence"]
-    command = [sys.executable, "-m", "pytest", "-n0", "-q", "--color=no", "--tb=short", "-k", " or ".join(chosen)]
-    enable = ["sh", "-c", 'echo +memory > /sys/fs/cgroup/cgroup.subtree_control && mkdir -p /dev/shm && exec "$@"', "sh"]
-    console = run_in_guest(version, [*enable, *command, "tests/e2e/test_causes.py"], tmp_path)
-    assert f"{len(chosen)} passed" in console and "exit code 0" in console, console
+def test_the_tests_that_depend_on_the_kernel_pass_on(version, tmp_path):
+    chosen = " or ".join(f"(test_{file}.py and ({tests}))" for file, tests in CHOSEN.items())
+    command = [sys.executable, "-m", "pytest", "-n0", "-v", "--color=no", "--tb=short", "-m", "not full", "-k", chosen]
+    console = run_in_guest(version, [*command, *(f"tests/e2e/test_{file}.py" for file in CHOSEN)], tmp_path, 3600)
+    print(console)
+    assert "exit code 0" in console
+    assert set(re.findall(r"test_(\w+)\.py::.* PASSED", console)) == set(CHOSEN)

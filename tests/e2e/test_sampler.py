@@ -107,6 +107,14 @@ def test_names_leaks_with_no_capture(start_daemon, start_workload):
     assert [daemon.report(job.pid)["findings"] for job in healthy] == [[], []]
 
 
+def test_names_a_mapping_with_no_capture(start_daemon, start, workloads):
+    daemon = start_daemon()
+    job = start(*workloads.command("causes/mappings.c"), "partial", env=PRELOAD)
+    report = daemon.wait_for_verdict(job.pid, "LEAK")
+    assert (report["findings"][0]["memory"], report["captures"]) == ("MEMORY_MAPPING", [])
+    assert report["findings"][0]["line"]["source"].endswith("// partial")
+
+
 def test_picks_a_job_up_again_after_a_restart(start_daemon, start_workload):
     """The queue filled unseen. As it turns over, its line seems to grow four times as fast as the leak."""
     daemon = start_daemon()

@@ -129,7 +129,8 @@ bool read_name(std::string_view text) {
   require(start.size() <= text.size() / 2 && valid_utf8(start) == start);
   require(text.starts_with(package_of(text)));
   origin_of_python(text, text.substr(text.size() / 2));
-  return !operation_of({{Frame{.function = std::string(text)}}}).empty() || !package_of(text).empty();
+  const std::vector<Frame> frames{{.function = std::string(text)}};
+  return !operation_of(frames).empty() || !package_of(text).empty();
 }
 
 }  // namespace

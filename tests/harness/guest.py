@@ -11,7 +11,7 @@ from harness import BUILD, ROOT
 
 # In the order of their dependencies. A kernel that has one built in has no file for it.
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache"]
-MODULES += ["9pnet", "9pnet_virtio", "9p"]
+MODULES += ["9pnet", "9pnet_virtio", "9p", "overlay"]
 
 HOST_AS_ROOT = """
 /busybox mkdir /host
@@ -19,6 +19,10 @@ HOST_AS_ROOT = """
 for mount in proc:proc sysfs:sys devtmpfs:dev tmpfs:run tmpfs:var/tmp cgroup2:sys/fs/cgroup; do
   /busybox mount -t ${{mount%:*}} none /host/${{mount#*:}}
 done
+/busybox mkdir /host/dev/shm
+/busybox mount -t tmpfs none /host/dev/shm
+/busybox ip link set lo up
+echo +memory >/host/sys/fs/cgroup/cgroup.subtree_control
 exec /busybox switch_root /host /bin/sh -c {script}
 """
 
@@ -59,5 +63,6 @@ def run_in_guest(version: str, command: list[object], folder: Path, timeout: flo
     )
     qemu = [*qemu_command(version, MODULES, HOST_AS_ROOT.format(script=shlex.quote(script)), folder), "-nographic"]
     qemu += ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
-    done = subprocess.run(qemu, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=True)
-    return done.stdout.decode(errors="replace")
+    with (folder / "console").open("wb") as console:  # a file, to be followed while it runs
+        subprocess.run(qemu, stdin=subprocess.DEVNULL, stdout=console, timeout=timeout, check=True)
+    return (folder / "console").read_text(errors="replace")

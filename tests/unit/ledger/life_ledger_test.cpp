@@ -53,7 +53,7 @@ TEST(LifeLedger, ReconcilesWithWhatTheProcessHolds) {
   const auto earlier = [](uint64_t size) { return sample_of(LifeLedger::kEarlier, size); };
   life.reconcile({{1, earlier(1000)}, {3, earlier(50)}, {4, earlier(900000)}, {5, earlier(4000)}});
 
-  const Stock stock = life.stock({});
+  const HeapStock stock = life.stock({});
   EXPECT_EQ(stock.by_stack.at(7).bytes, 1000);
   EXPECT_EQ(stock.earlier_bytes, 4050);
 }

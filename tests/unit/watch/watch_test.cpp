@@ -107,7 +107,7 @@ TEST_F(Watch, SamplesMovingProcessesEachPollAndFlatOnesEveryFifth) {
   machine.put({.pid = 10});
   machine.put({.pid = 11});
   start();
-  EXPECT_THAT(poll().samples[0].usage, FieldsAre(100 << 10, 20 << 10, 3 << 10));
+  EXPECT_THAT(poll().samples[0].usage, FieldsAre(100 << 10, 20 << 10, 3 << 10, 0));
   std::map<pid_t, int> samples;
   for (uint64_t second = 1; second <= 30; ++second) {
     machine.put({.pid = 11, .anonymous_kib = 100 * second});
@@ -234,8 +234,8 @@ TEST_F(Watch, HeadroomUnderCgroupV2CountsCacheAndAllowedSwap) {
   const Poll first = poll();
   EXPECT_EQ(first.jobs.at(0).usage, (Usage{500, 6, 15}));
   EXPECT_THAT(watcher->limits(first.started.at(0)),
-              ElementsAre(FieldsAre("cgroup /a", 1000, 430, false), FieldsAre("RLIMIT_AS", 6'000'000, 880'000, true),
-                          FieldsAre("machine", 110 << 10, 68 << 10, false)));
+              ElementsAre(FieldsAre("cgroup /a", 1000, 430, false, false), FieldsAre("RLIMIT_AS", 6'000'000, 880'000, true, false),
+                          FieldsAre("machine", 110 << 10, 68 << 10, false, false)));
 }
 
 TEST_F(Watch, HeadroomUnderCgroupV1StopsAtTheLimitWithSwap) {
@@ -248,7 +248,7 @@ TEST_F(Watch, HeadroomUnderCgroupV1StopsAtTheLimitWithSwap) {
   machine.write("cgroup/memory/a/memory.stat", "total_inactive_file 300\n");
   machine.put({.pid = 10, .cgroup = "4:cpu,memory:/a/b"});
   start();
-  EXPECT_THAT(watcher->limits(watcher->find(10).value()), ElementsAre(FieldsAre("cgroup /a", 1000, 550, false)));
+  EXPECT_THAT(watcher->limits(watcher->find(10).value()), ElementsAre(FieldsAre("cgroup /a", 1000, 550, false, false)));
 }
 
 TEST(WatchRealProcesses, FollowsAChildThroughGrowthExecStopAndDeath) {
@@ -272,7 +272,7 @@ TEST(WatchRealProcesses, FollowsAChildThroughGrowthExecStopAndDeath) {
   ASSERT_TRUE(child.ask());
   while (poll().replaced.empty()) std::this_thread::yield();
   EXPECT_TRUE(watcher.identity(id)->opted_out);
-  EXPECT_THAT(watcher.limits(id), testing::Contains(FieldsAre("RLIMIT_AS", 4'096'000'000, testing::_, true)));
+  EXPECT_THAT(watcher.limits(id), testing::Contains(FieldsAre("RLIMIT_AS", 4'096'000'000, testing::_, true, false)));
 
   child.signal_and_wait(SIGSTOP);
   EXPECT_TRUE(poll().samples.at(0).stopped);
