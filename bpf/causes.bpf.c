@@ -51,6 +51,7 @@ struct inode {
 };
 struct file {
   struct inode* f_inode;
+  unsigned f_mode;
 };
 struct fdtable {
   struct file** fd;
@@ -119,12 +120,14 @@ static __always_inline int read_mapping(const struct pt_regs* regs, __u64 addres
   return 1;
 }
 
-static __always_inline int read_creation(__u64 descriptor, struct act_event* event) {
+static __always_inline int read_creation(__u64 descriptor, int may_be_old, struct act_event* event) {
+  constexpr unsigned kModeCreated = 1 << 20;
   const struct task_struct___with_files* task = (const void*)bpf_get_current_task();
   struct file* file = nullptr;
   bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(task, files, fdt, fd) + descriptor);
   struct inode* inode = BPF_CORE_READ(file, f_inode);
   if (BPF_CORE_READ(inode, i_sb, s_magic) != TMPFS_MAGIC) return 0;
+  if (may_be_old && !(BPF_CORE_READ(file, f_mode) & kModeCreated)) return 0;
   event->act = ACT_CREATE;
   event->address = BPF_CORE_READ(inode, i_ino);
   event->old_address = BPF_CORE_READ(inode, i_sb, s_dev);
@@ -171,11 +174,11 @@ static __always_inline int read_call(const struct pt_regs* regs, __u64 number, _
       *event = (struct act_event){.act = ACT_CREATE, .flags = ACT_SYSTEM_V, .address = result};
       return (third & IPC_CREAT) || !(__u32)first;
     case SYS_OPEN:
-      return (second & O_CREAT) && read_creation(result, event);
+      return (second & O_CREAT) && read_creation(result, true, event);
     case SYS_OPENAT:
-      return (third & O_CREAT) && read_creation(result, event);
+      return (third & O_CREAT) && read_creation(result, true, event);
     default:
-      return read_creation(result, event);
+      return read_creation(result, number == SYS_CREAT, event);
   }
 }
 

@@ -220,14 +220,14 @@ static __always_inline void enter_pool(const struct pt_regs* regs, struct probe_
 
 // From Linux 6.13 a program may get a per-CPU stack, which another uprobe overwrites after preempting it; that
 // panics the host. The verifier gives none to a program that it believes may make a tail call.
-static __always_inline void keep_off_private_stack(struct pt_regs* regs) {
-  if (controls.never) bpf_tail_call(regs, &no_programs, 0);
+static __always_inline void keep_off_private_stack(struct pt_regs* regs, void* programs) {
+  if (controls.never) bpf_tail_call(regs, programs, 0);
 }
 
 // Null where the hit is to be ignored.
-static __always_inline struct probe_counters* begin_hit(struct pt_regs* regs) {
+static __always_inline struct probe_counters* begin_hit(struct pt_regs* regs, void* programs) {
   if (settings.empty) return nullptr;
-  keep_off_private_stack(regs);
+  keep_off_private_stack(regs, programs);
   if (settings.process && bpf_get_current_pid_tgid() >> 32 != settings.process) return nullptr;
   const __u32 only = 0;
   struct probe_counters* tally = bpf_map_lookup_elem(&counters, &only);
@@ -272,7 +272,7 @@ static __always_inline void leave(struct pt_regs* regs, struct probe_counters* t
 // Runs at both ends of a call, and decides at the entry whether the return is worth a second trap.
 SEC("uprobe")
 int on_session(struct pt_regs* regs) {
-  struct probe_counters* tally = begin_hit(regs);
+  struct probe_counters* tally = begin_hit(regs, &no_session_programs);
   if (!tally) return SKIP_RETURN;
   // The kfunc that tells the two ends apart has changed its signature; this comparison works on every kernel.
   if (bpf_get_func_ip(regs) == regs->ip) return enter(regs, tally);
@@ -282,14 +282,14 @@ int on_session(struct pt_regs* regs) {
 
 SEC("uprobe")
 int on_entry(struct pt_regs* regs) {
-  struct probe_counters* tally = begin_hit(regs);
+  struct probe_counters* tally = begin_hit(regs, &no_programs);
   if (tally) enter(regs, tally);
   return 0;
 }
 
 SEC("uretprobe")
 int on_return(struct pt_regs* regs) {
-  struct probe_counters* tally = begin_hit(regs);
+  struct probe_counters* tally = begin_hit(regs, &no_programs);
   if (tally) leave(regs, tally);
   return 0;
 }

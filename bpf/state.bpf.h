@@ -64,13 +64,13 @@ struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
 
-// Stays empty; see keep_off_private_stack().
+// They stay empty; see keep_off_private_stack(). Programs with different kinds of link cannot share one.
 struct {
   __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
   __uint(max_entries, 1);
   __type(key, __u32);
   __type(value, __u32);
-} no_programs SEC(".maps");
+} no_programs SEC(".maps"), no_session_programs SEC(".maps");
 
 // Uprobe programs can be preempted, so even a per-CPU counter needs an atomic add.
 #define COUNT(counter, amount) __sync_fetch_and_add(&(counter), (amount))

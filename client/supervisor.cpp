@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "client/terminal.h"
@@ -33,12 +34,12 @@ void take_default_action(int number) {
 // often means "do not save", so the two must be told apart. This idle child does that: it gets only the first kind.
 class Witness {
  public:
-  Witness() {
+  explicit Witness(char* command) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
     channel_ = Fd(ends[0]);
     const Fd theirs(ends[1]);
-    if ((pid_ = fork()) == 0) testify(theirs.get());
+    if ((pid_ = fork()) == 0) testify(theirs.get(), command);
   }
 
   ~Witness() {
@@ -47,24 +48,27 @@ class Witness {
     waitpid(pid_, nullptr, 0);
   }
 
-  bool has_had(int number) const {
-    bool had = false;
+  bool has_had(const siginfo_t& signal) const {
+    const int number = signal.si_signo;
+    pid_t sender = -1;
     if (number == SIGCONT) return pid_ > 0 && kill(pid_, SIGCONT) != 0;  // it may be stopped, and twice does no harm
     send(channel_.get(), &number, sizeof number, MSG_NOSIGNAL);
-    TEMP_FAILURE_RETRY(recv(channel_.get(), &had, sizeof had, 0));
-    return had;
+    TEMP_FAILURE_RETRY(recv(channel_.get(), &sender, sizeof sender, 0));
+    return sender == signal.si_pid;
   }
 
  private:
-  [[noreturn]] static void testify(int channel) {
+  [[noreturn]] static void testify(int channel, char* command) {
     constexpr timespec kPatience{.tv_nsec = 50'000'000};  // for those who signal one process after another
     prctl(PR_SET_NAME, "leakd-witness");
+    std::fill(program_invocation_name, command, ' ');  // so that `pkill -f` finds it just when it finds the job
     dup2(channel, STDIN_FILENO);
     close_range(STDIN_FILENO + 1, ~0U, 0);
     for (int number = 0; TEMP_FAILURE_RETRY(recv(STDIN_FILENO, &number, sizeof number, 0)) == sizeof number;) {
       const sigset_t set = only(number);
-      const bool had = sigtimedwait(&set, nullptr, &kPatience) == number;
-      send(STDIN_FILENO, &had, sizeof had, MSG_NOSIGNAL);
+      siginfo_t signal{};
+      const pid_t sender = sigtimedwait(&set, &signal, &kPatience) == number ? signal.si_pid : -1;
+      send(STDIN_FILENO, &sender, sizeof sender, MSG_NOSIGNAL);
     }
     _exit(0);
   }
@@ -118,18 +122,22 @@ Result<Supervisor::Ending> Supervisor::run(char* const* command) const {
     std::ignore = write(failure_of_job.get(), "", 1);
     _exit(code);
   }
-  const Witness witness;
+  const Witness witness(command[0]);
   let_go_of_input_and_output();
 
   Ending ending;
-  while (wait4(job, &ending.status, WNOHANG, &ending.usage) != job) {
+  while (true) {
+    if (wait4(job, &ending.status, WNOHANG | WUNTRACED, &ending.usage) == job) {
+      if (!WIFSTOPPED(ending.status)) break;
+      // The shell waits for leakctl. Whoever sent SIGSTOP may continue only the job.
+      if (WSTOPSIG(ending.status) != SIGSTOP) take_default_action(WSTOPSIG(ending.status));
+    }
     siginfo_t signal{};
     const int number = sigwaitinfo(&passed_on_, &signal);
     if (number < 0 || number == SIGCHLD) continue;
     // The job may have left the group. What it sends to its parent is not for itself.
-    const bool job_has_had_it = witness.has_had(number) && getpgid(job) == getpgrp();
+    const bool job_has_had_it = witness.has_had(signal) && getpgid(job) == getpgrp();
     if (!job_has_had_it && signal.si_pid != job) kill(job, number);
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) take_default_action(number);
   }
   char told = 0;
   ending.started = read(failure.get(), &told, 1) != 1;

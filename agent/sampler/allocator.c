@@ -29,8 +29,7 @@ static struct {
   bool known;
 } next = {.free = free_at_start};
 
-// False inside the lookup, which may itself allocate.
-static bool find_next() {
+bool find_next() {
   static thread_local volatile bool looking;
   if (__atomic_load_n(&next.known, __ATOMIC_ACQUIRE)) return true;
   if (looking) return false;

@@ -4,6 +4,9 @@
 
 #include "agent/sampler/draws.h"
 
+// Looks the functions up, as it must before any call passes unsampled. False inside the lookup, which may allocate.
+bool find_next();
+
 // Whether the job's calls of malloc and free come here.
 bool wraps_allocator();
 

@@ -12,21 +12,26 @@ typedef void Delete(void* block, size_t second, size_t third);
 
 // An allocator may lack the newer forms, in a job that loads its C++ runtime privately.
 static void* find_operator(const char* name) {
+  find_next();
   void* found = dlsym(RTLD_NEXT, name);
   return found ? found : dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), name);
 }
 
-#define NEXT_OPERATOR(type, name)                   \
-  ({                                                \
-    static type* _Atomic known;                     \
-    type* found = known;                            \
-    found ? found : (known = find_operator(#name)); \
-  })
+// Found at the start where possible: later, dlsym may meet the loader's lock or free the job's dlerror text.
+#define KEEP_NEXT_OPERATOR(type, name)                     \
+  static type* _Atomic next##name;                         \
+  [[gnu::constructor]] static void find##name() {          \
+    if (find_next()) next##name = dlsym(RTLD_NEXT, #name); \
+    dlerror();                                             \
+  }
+
+#define NEXT_OPERATOR(name) (next##name ? next##name : (next##name = find_operator(#name)))
 
 // An operator that calls malloc is counted there.
 #define WRAP_NEW(name)                                                                  \
+  KEEP_NEXT_OPERATOR(New, name)                                                         \
   [[gnu::visibility("default")]] void* name(size_t size, size_t second, size_t third) { \
-    New* next_new = NEXT_OPERATOR(New, name);                                           \
+    New* next_new = NEXT_OPERATOR(name);                                                \
     if (passes_unsampled(size)) return next_new(size, second, third);                   \
     void* block = next_new(size, second, third);                                        \
     const Draw drawn = draw(allocator_answers_new ? size : 0, CALL_SITE);               \
@@ -35,9 +40,10 @@ static void* find_operator(const char* name) {
   }
 
 #define WRAP_DELETE(name)                                                              \
+  KEEP_NEXT_OPERATOR(Delete, name)                                                     \
   [[gnu::visibility("default")]] void name(void* block, size_t second, size_t third) { \
     if (may_be_sampled((uint64_t)block)) forget((uint64_t)block);                      \
-    NEXT_OPERATOR(Delete, name)(block, second, third);                                 \
+    NEXT_OPERATOR(name)(block, second, third);                                         \
   }
 
 // Each form for one object, and for an array.

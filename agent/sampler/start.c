@@ -14,6 +14,7 @@
 // Shells and small tools stay under it, and cost the daemon nothing. CPython has started by the time it gets there.
 static constexpr int64_t kWorthProbingBytes = 2 << 20;
 static constexpr int64_t kSecond = 1'000'000'000;
+static constexpr int64_t kLongestStart = 11 * kSecond;
 static constexpr int64_t kLongestWait = 3 * kSecond;
 
 alignas(sizeof(struct sampler_header)) struct sampler_header header = {.magic = SAMPLER_MAGIC};
@@ -67,6 +68,13 @@ static uint64_t number_in(const char* variable) {
   return number;
 }
 
+// A prolog and `leakctl run` may each have preloaded one, and a block must count once.
+static bool is_first_sampler() {
+  Dl_info first, own;
+  return !dladdr(dlsym(RTLD_DEFAULT, SAMPLER_MARK_SYMBOL), &first) || !dladdr(&header, &own) ||
+         first.dli_fbase == own.dli_fbase;
+}
+
 [[gnu::constructor]] static void start() {
   header.run = number_in(SAMPLER_RUN_VARIABLE);
   if (is_sanitized()) {
@@ -77,9 +85,12 @@ static uint64_t number_in(const char* variable) {
   // The C library's own: one that is preloaded, such as libfaketime's, may allocate or stand still.
   read_clock = dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "clock_gettime");
   wait_until = number_in(SAMPLER_WAIT_VARIABLE) * kSecond;
+  // srun and ssh carry the variable to machines with other clocks.
+  if (wait_until > coarse_nanoseconds() + kLongestStart) wait_until = 0;
   first_pid = getpid();
   header.slots = (uint64_t)sample_slots;
-  const bool wraps = wraps_allocator();
+  if (!is_first_sampler()) header.magic = 0;
+  const bool wraps = header.magic && wraps_allocator();
   if (wraps) {
     wrap_python_objects();
     examine_operator_new();

@@ -77,6 +77,7 @@ CauseRecording CauseRecorder::recording() const {
 Seconds CauseRecorder::elapsed() const { return monotonic_now() - started_; }
 
 void CauseRecorder::run(const std::stop_token& stop) {
+  const WhileWaiting keep_probes([&] { probes_->renew(); });
   layouts_.catch_up();
   while (!stop.stop_requested() && program_.target.image_alive() && probes_->renew()) {
     switch_calls();

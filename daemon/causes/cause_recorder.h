@@ -23,7 +23,7 @@ struct CauseOptions {
   bool standing = false;       // it samples a tenth as much
   bool calls_at_once = false;  // else system calls are followed only once the process is seen to gain mappings
   bool patient = false;        // they are followed even after it has long made none of its own
-  std::shared_ptr<LeftFiles> left_files = std::make_shared<LeftFiles>();
+  std::shared_ptr<LeftFiles> left_files;
 };
 
 struct CauseRecording {

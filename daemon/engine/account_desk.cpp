@@ -91,7 +91,7 @@ void AccountDesk::start_monitor(ProcessState& process, Followed& followed) {
     OwnMemory& memory = registry_.own_memory();
     if (!memory.has_room_for(2 * OwnMemory::kForCapture) || !memory.promise(OwnMemory::kForStandingProbes))
       return fail(Failure::kBusy, "leakd is near its own memory cap, so it waits for probes");
-    return Target::open(process.id.pid);
+    return Target::pin(process.id.pid);
   }();
   // Only now is it certain which process was opened.
   if (registry_.find_living(process.id.pid, {}).value_or(nullptr) != &process) return;

@@ -81,7 +81,7 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   if (!registry_.own_memory().promise(OwnMemory::kForCapture)) {
     return fail(Failure::kBusy, "leakd is near its own memory cap; wait for other captures to end, or raise the cap");
   }
-  auto target = Target::open(pid);
+  auto target = Target::pin(pid);
   if (!target) return std::unexpected(target.error());
   // Only now is it certain which process was opened.
   if (registry_.find_living(pid, {}).value_or(nullptr) != &process) {

@@ -117,7 +117,7 @@ Result<v1::RunChecksResponse> Engine::checks(const Viewer& viewer, pid_t pid) {
   if (pid == 0) return response;
   const Seconds now = monotonic_now();
   // Opened first, so that it cannot be a later owner of the pid than the one that the viewer may see.
-  const auto target = Target::open(pid);
+  const auto target = Target::pin(pid);
   const auto process = select_by_pid(pid, registry_, viewer, now);
   if (!process && process.error().kind != Failure::kDenied) return std::unexpected(process.error());
   check_watching(*response.mutable_process(), process, registry_, now);

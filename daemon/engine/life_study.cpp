@@ -53,9 +53,10 @@ void LifeStudy::file_result(std::shared_ptr<CaptureResult> of_heap, Seconds now)
   const bool suffices = of_heap->explained_bytes_per_second() >= kHeapSuffices * trend.bytes_per_second;
   if (suffices) heap_last_sufficed_ = now;
   const auto plan = case_file_.next_capture(now, trend, false);
-  if (!study_ && plan && now - heap_last_sufficed_ > kHeapsHeadStart) {
-    const CauseOptions options{.standing = true, .calls_at_once = plan->timed_to_step, .patient = plan->timed_to_step};
-    study_ = CauseStudy::start(program_.target, tracing_, options).value_or(nullptr);
+  wants_study_ = plan && !suffices;
+  if (!study_ && turn_ && plan && now - heap_last_sufficed_ > kHeapsHeadStart) {
+    turn_->calls_at_once = turn_->patient = plan->timed_to_step;
+    study_ = CauseStudy::start(program_.target, tracing_, *turn_).value_or(nullptr);
     study_plan_ = *plan;
     study_began_ = now;
     if (!study_) case_file_.capture_ended(now, true, plan->speculative);
@@ -72,6 +73,7 @@ void LifeStudy::end_study_if_done(Seconds now) {
   const bool found = case_file_.latest_explains() && lasted >= kShortestStudy;
   if (!found && trend_.trend().suspected && lasted < study_plan_.duration && !study_->ended()) return;
   study_.reset();
+  wants_study_ = false;
   case_file_.capture_ended(now, false, trend_.trend().direction != Direction::kGrowing);
 }
 
@@ -79,11 +81,13 @@ void LifeStudy::judge(Seconds now, SamplerFindings& findings) {
   const Trend& trend = trend_.trend();
   if (!trend.suspected) {
     heap_last_sufficed_ = now;
+    wants_study_ = false;
   } else if (auto result = look_back(analyst_, 0, start_of_look_back(trend, now, kShortestSampledLookBack))) {
     file_result(std::move(result), now);
   }
   case_file_.review(monotonic_now(), trend);
   if (study_) end_study_if_done(now);
+  findings.wants_study = wants_study_ || study_;
   Conclusion conclusion = case_file_.conclude(trend);
   findings.blame.reset();
   if (conclusion.verdict <= Verdict::kGrowing) return;
@@ -120,7 +124,8 @@ void LifeStudy::describe(SamplerFindings& findings) {
   findings.notes = program_.modules.problems();
 }
 
-void LifeStudy::advance(const TrendSettings& settings, SamplerFindings& findings) {
+void LifeStudy::advance(const TrendSettings& settings, std::optional<CauseOptions> turn, SamplerFindings& findings) {
+  turn_ = std::move(turn);
   recorder_.inspect([&](const SampledLife& life) {
     findings.problem = life.problem;
     findings.samples = life.effort.samples;

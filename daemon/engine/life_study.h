@@ -14,8 +14,8 @@ class LifeStudy {
   // All three must outlive it.
   LifeStudy(const Program& program, const SamplerRecorder& recorder, const Tracing& tracing, Seconds born);
 
-  // Call it about twice a second.
-  void advance(const TrendSettings& settings, SamplerFindings& findings);
+  // Call it about twice a second. `turn` is set while it may study the causes beyond the heap.
+  void advance(const TrendSettings& settings, std::optional<CauseOptions> turn, SamplerFindings& findings);
   // Once the program has ended.
   void close(SamplerFindings& findings);
 
@@ -40,6 +40,8 @@ class LifeStudy {
   CaseFile case_file_;
   // Of what is not the heap's. It costs other processes a little, so it comes and goes as captures do.
   std::unique_ptr<CauseStudy> study_;
+  std::optional<CauseOptions> turn_;
+  bool wants_study_ = false;
   CapturePlan study_plan_;
   Seconds study_began_{};
   Seconds heap_last_sufficed_{};

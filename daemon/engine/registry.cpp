@@ -108,7 +108,7 @@ void Registry::retire(ProcessState& process) {
 void Registry::forget_oldest(std::deque<ProcessId>& ended, size_t most) {
   for (auto oldest = ended.begin(); ended.size() >= most && oldest != ended.end();) {
     const ProcessId id = *oldest;
-    if (active_.contains(id)) {
+    if (active_.contains(id) || at(id)->kept) {
       ++oldest;
       continue;
     }

@@ -27,6 +27,7 @@ struct SamplerFindings {
   };
   uint64_t run = 0;
   bool probed = false;
+  bool wants_study = false;  // of causes beyond the heap; also while it has one
   std::string problem;
   std::vector<std::string> notes;
   uint64_t samples = 0;

@@ -12,6 +12,7 @@ namespace {
 
 // Growth that the samples have not explained by then, such as objects from CPython's free lists, gets a capture.
 constexpr Seconds kSamplerPatience{30};
+constexpr Seconds kTimeToAskForSummary{60};
 
 Account* account_of_pool(ProcessState& process, uint64_t pool) {
   return process.accounts.find({AccountKind::kPool, static_cast<int64_t>(pool)});
@@ -61,16 +62,20 @@ void SamplerDesk::start_monitor(ProcessState& process, Followed& followed) {
   auto target = may_probe(process).and_then([&] -> Result<Target> {
     if (monitors_ == kMostMonitors)
       return fail(Failure::kBusy, "leakd already follows its limit of {} sampled processes", kMostMonitors);
-    if (!registry_.own_memory().has_room_for(2 * OwnMemory::kForCapture))
+    const auto is_users = [&](const Followed& other) { return other.monitor && other.uid == process.identity.uid; };
+    if (std::cmp_greater_equal(std::ranges::count_if(followed_ | std::views::values, is_users), kMostMonitorsOfUser))
+      return fail(Failure::kBusy, "leakd already follows its limit of {} for one user", kMostMonitorsOfUser);
+    OwnMemory& memory = registry_.own_memory();
+    if (!memory.has_room_for(2 * OwnMemory::kForCapture) || !memory.promise(dispatcher_.tracing()->ring_bytes))
       return fail(Failure::kBusy, "leakd is near its own memory cap");
-    return Target::open(process.id.pid);
+    return Target::pin(process.id.pid);
   });
   // Only now is it certain which process was opened.
   if (registry_.find_living(process.id.pid, {}).value_or(nullptr) != &process) return;
   const auto started = std::move(target).and_then([&](Target opened) {
     return unless_out_of_threads([&] -> Result<> {
       followed = {std::make_unique<SamplerMonitor>(std::move(opened), process.born, *dispatcher_.tracing()),
-                  process.owners};
+                  process.owners, process.identity.uid};
       ++monitors_;
       return {};
     });
@@ -79,16 +84,50 @@ void SamplerDesk::start_monitor(ProcessState& process, Followed& followed) {
   if (!started) process.sampled.findings.emplace().problem = started.error().message;
 }
 
+// As for automatic captures: a few at once, and one for each job.
+void SamplerDesk::deal_study_turn(const ProcessState& process, Followed& followed) {
+  if (!process.sampled.findings || !process.sampled.findings->wants_study) return followed.studying_for.reset();
+  auto turns = followed_ | std::views::values | std::views::transform(&Followed::studying_for);
+  if (followed.studying_for || std::ranges::contains(turns, std::optional(process.identity.job))) return;
+  const auto taken = std::ranges::count_if(turns, [](const auto& job) { return job.has_value(); });
+  if (std::cmp_less(taken, kMostStudies) && registry_.own_memory().promise(OwnMemory::kForCapture))
+    followed.studying_for = process.identity.job;
+}
+
+void SamplerDesk::keep_if_worst(ProcessState& process, Seconds now) {
+  const std::pair run(process.identity.uid, process.sampled.findings->run);
+  if (run.second == 0 || (runs_.size() == kMostRuns && !runs_.contains(run))) return;
+  Kept& kept = runs_.try_emplace(run, process.id).first->second;
+  kept.last_heard = now;
+  if (process.sampled.monitored) return;
+  ProcessState* rival = registry_.at(kept.id);
+  if (rival != nullptr && rival->kept && rival->sampled.findings && gravity_in_run(*rival) > gravity_in_run(process))
+    return;
+  if (rival != nullptr) rival->kept = false;
+  kept.id = process.id;
+  process.kept = true;
+}
+
+void SamplerDesk::forget_old_runs(Seconds now) {
+  std::erase_if(runs_, [&](const auto& run) {
+    if (now - run.second.last_heard < kTimeToAskForSummary) return false;
+    if (ProcessState* process = registry_.at(run.second.id)) process->kept = false;
+    return true;
+  });
+}
+
 // Says whether there is more to do for it.
 bool SamplerDesk::attend(ProcessState& process, Followed& followed, Seconds now) {
   if (!followed.monitor) {
     if (!process.ended) start_monitor(process, followed);
     return !process.ended;
   }
-  followed.stopped |=
-      followed.owners != process.owners || !may_probe(process) || !registry_.own_memory().has_room_for(0);
+  followed.stopped |= followed.owners != process.owners || !may_probe(process);
   if (followed.stopped) followed.monitor->stop();
-  auto news = followed.monitor->exchange({registry_.config().trend, suspected_pools(process, now)});
+  deal_study_turn(process, followed);
+  const CauseOptions study{.standing = true, .left_files = registry_.surveyor().left_files()};
+  auto news = followed.monitor->exchange({registry_.config().trend, suspected_pools(process, now),
+                                          followed.studying_for ? std::optional(study) : std::nullopt});
   if (followed.stopped) news = {.done = news.done};
   for (auto& [pool, lines] : news.pool_lines) {
     if (Account* account = account_of_pool(process, pool)) account->case_file.add_result(std::move(lines), true);
@@ -103,13 +142,22 @@ bool SamplerDesk::attend(ProcessState& process, Followed& followed, Seconds now)
       if (now - explained < kSamplerPatience) sampled.spared.insert(pool);
     }
   }
+  if (sampled.findings) keep_if_worst(process, now);
   if (!news.done) return true;
   followed.monitor.reset();
+  followed.studying_for.reset();
   --monitors_;
   return followed.stopped;
 }
 
 void SamplerDesk::tick(Seconds now) {
+  forget_old_runs(now);
+  // The youngest has the least history to lose.
+  if (!followed_.empty() && !registry_.own_memory().has_room_for(0)) {
+    std::ranges::max_element(followed_, {}, [](const auto& entry) {
+      return std::pair(entry.second.monitor && !entry.second.stopped, entry.first.start_ticks);
+    })->second.stopped = true;
+  }
   for (auto entry = followed_.begin(); entry != followed_.end();) {
     ProcessState forgotten{.id = entry->first, .ended = true, .memory = TrendTracker(Seconds::zero())};
     ProcessState* known = registry_.at(entry->first);

@@ -109,7 +109,7 @@ Result<> SamplerMonitor::follow(const Target& image, uint64_t header, SamplerFin
     std::unique_lock lock(mutex_);
     const Orders orders = orders_;
     lock.unlock();
-    study.advance(orders.trend, findings);
+    study.advance(orders.trend, orders.study, findings);
     if (ended && !stop.stop_requested()) study.close(findings);
     publish(findings);
     for (const auto& [pool, from] : orders.pools) {

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <thread>
 
+#include "daemon/causes/cause_recorder.h"
 #include "daemon/engine/sampled.h"
-#include "daemon/trace/recorder.h"
 
 namespace leakd {
 
@@ -18,6 +18,7 @@ class SamplerMonitor {
   struct Orders {
     TrendSettings trend;
     std::map<uint64_t, Seconds> pools;  // whose lines are wanted, each with the time to look back to
+    std::optional<CauseOptions> study;  // set while it has a turn at one
   };
 
   struct News {

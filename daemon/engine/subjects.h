@@ -43,6 +43,7 @@ struct ProcessState {
   Identity identity;
   bool covered = true;  // by the configuration, and not opted out
   bool ended = false;
+  bool kept = false;    // in memory after its end, for a `leakctl run` that has yet to ask
   uint32_t owners = 0;  // how many it has had; what was recorded under one is not for the next
   Usage usage;
   TrendTracker memory;

@@ -18,7 +18,8 @@ struct Block {
   float weight = 1;        // how many blocks it stands for: one over its chance of being sampled
   float born = 0;          // seconds into the capture
   StackId stack = 0;
-  uint32_t size_class = 0;
+  uint32_t size_class : 16 = 0;
+  uint32_t site : 16 = 0;  // a sampler's hash of the caller
 };
 
 // A sum over sampled blocks, which stands for the sum over all blocks.

@@ -46,7 +46,8 @@ void LifeLedger::reconcile(const absl::flat_hash_map<uint64_t, Block>& live) {
   std::vector<uint64_t> gone;
   for (const auto& [address, block] : ledger_.blocks()) {
     const auto now = live.find(address);
-    if (now == live.end() || (block.weight > 0 && now->second.size != block.size)) gone.push_back(address);
+    const auto is_another = [&](const Block& found) { return found.size != block.size || found.site != block.site; };
+    if (now == live.end() || (block.weight > 0 && is_another(now->second))) gone.push_back(address);
   }
   for (const uint64_t address : gone) release(address);
   for (const auto& [address, block] : live) {

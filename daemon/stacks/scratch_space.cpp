@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <mutex>
 
 #include "daemon/sandbox/confinement.h"
 
@@ -30,12 +31,15 @@ Result<Fd> file_on_disk(uint64_t bytes) {
   const char* chosen = std::getenv("TMPDIR");
   const char* folder = chosen != nullptr ? chosen : "/var/tmp";
   Fd file(open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600));
+  static std::mutex mutex;  // so that two copies are not promised the same room
+  const std::scoped_lock lock(mutex);
   struct statvfs disk{};
   if (!file || fstatvfs(file.get(), &disk) != 0) return fail_errno(std::format("a temporary file in {}", folder));
   if (disk.f_bavail * disk.f_frsize < bytes + kDiskLeftFree) {
     return fail(Failure::kSystem, "{} is too full for a copy of {} MiB; free some space or set TMPDIR", folder,
                 bytes >> 20);
   }
+  fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes));
   return file;
 }
 

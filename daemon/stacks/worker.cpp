@@ -69,7 +69,10 @@ Result<> Worker::converse(const Question& question, int mapped_file, const Accep
       if (file) patience.left += Seconds(static_cast<double>(room->bytes) / kSlowestCopyBytesPerSecond);
       sent = channel.send_file(file, patience);
     } else {
-      sent = channel.send_file(download_debug_file(std::get<NeedsDownload>(*reply).build_id), patience);
+      const auto file = servers_are_slow_ ? fail(Failure::kBusy, "an earlier download took too long")
+                                          : download_debug_file(std::get<NeedsDownload>(*reply).build_id);
+      servers_are_slow_ = !file && file.error().kind == Failure::kBusy;
+      sent = channel.send_file(file, patience);
     }
   }
   return sent ? Channel::nonsense() : sent;

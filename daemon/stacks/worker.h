@@ -66,6 +66,7 @@ class Worker {
   std::unique_ptr<Parser> parser_;
   std::set<TopicKey> given_up_;
   uint64_t answered_bytes_ = 0;
+  bool servers_are_slow_ = false;
 };
 
 }  // namespace leakd

@@ -43,9 +43,13 @@ std::optional<std::string> field_of(std::string_view status, std::string_view na
 
 }  // namespace
 
-Result<Target> Target::open(pid_t pid) {
-  return open_at(pid, open_file(std::format("/proc/{}", pid), O_PATH | O_DIRECTORY));
+Result<Target> Target::pin(pid_t pid) {
+  auto proc = open_file(std::format("/proc/{}", pid), O_PATH | O_DIRECTORY);
+  if (!proc) return open_at(pid, std::move(proc));
+  return Target(pid, std::move(*proc), {}, {});
 }
+
+Result<Target> Target::open(pid_t pid) { return pin(pid).and_then(&Target::reopen); }
 
 Result<Target> Target::reopen() const { return open_at(pid_, open_file(".", O_PATH | O_DIRECTORY, proc_.get())); }
 

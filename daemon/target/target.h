@@ -36,6 +36,9 @@ class Target {
   static Result<Target> open(pid_t pid);
   static Result<Target> open_at(pid_t pid, Result<Fd> proc);  // by its folder in /proc
 
+  // Good only for pid() and reopen(). Unlike open(), it cannot wait for a job that is stuck with its memory locked.
+  static Result<Target> pin(pid_t pid);
+
   // The same process's present image, after an exec too.
   Result<Target> reopen() const;
 

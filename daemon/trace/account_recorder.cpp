@@ -92,6 +92,8 @@ Retrospect AccountRecorder::look_back(CudaStore store, Seconds from) const {
 }
 
 void AccountRecorder::run(const std::stop_token& stop) {
+  // Not the pools', whose cost needs watching.
+  const WhileWaiting keep_probes([&] { return cuda_.renew() && housekeeping_.renew(); });
   // The job may be about to allocate, so these go in before anything else is done.
   probes_->set_chances(chances_at_interval(1));
   keep_cuda(true, monotonic_now());

@@ -18,6 +18,7 @@ class CudaProbes {
 
   // Says whether calls may have been missed since they were last on.
   bool keep(bool allowed, const Layout& layout, Seconds now);
+  bool renew() { return calls_.renew() && switches_.renew(); }
 
   // Some frameworks switch contexts for each operation. Without those probes, only a block's device is less certain.
   void give_up_switches();

@@ -137,11 +137,12 @@ const HeapAllocator& nameless_allocator() {
   return allocator;
 }
 
+// reallocarray is left out. It jumps to realloc, which may be another allocator's.
 const FunctionTable& c_functions() {
   static const FunctionTable table{
-      .allocate = allocating({"malloc(size)", "calloc(count, size)", "realloc(block, size)",
-                              "reallocarray(block, count, size)", "posix_memalign(result, _, size)",
-                              "aligned_alloc(_, size)", "memalign(_, size)", "valloc(size)", "pvalloc(size)"}),
+      .allocate =
+          allocating({"malloc(size)", "calloc(count, size)", "realloc(block, size)", "posix_memalign(result, _, size)",
+                      "aligned_alloc(_, size)", "memalign(_, size)", "valloc(size)", "pvalloc(size)"}),
       .free = freeing({"free(block)", "free_sized(block, size)", "free_aligned_sized(block, _, size)"})};
   return table;
 }

@@ -15,7 +15,7 @@ Result<uint64_t> find_sampler_header(const Target& target) {
   constexpr int kVersionBits = 8;
   const auto is_its_data = [](const Mapping& mapping) { return mapping.writable && is_sampler(mapping.path); };
   const auto mappings = target.mappings().value_or({});
-  for (const Mapping& data : mappings | std::views::filter(is_its_data) | std::views::take(2)) {
+  for (const Mapping& data : mappings | std::views::filter(is_its_data) | std::views::take(4)) {
     const size_t places = std::min(data.end - data.start, kMostDataBytes) / sizeof(sampler_header);
     for (const auto [index, header] : std::views::enumerate(read_array<sampler_header>(target, data.start, places))) {
       if (header.magic == SAMPLER_MAGIC) return data.start + index * sizeof header;
@@ -38,7 +38,8 @@ std::optional<Block> block_of(uint64_t facts) {
   return Block{.size = size,
                .footprint = footprint,
                .weight = static_cast<float>(1 / chance),
-               .size_class = size_class_of(told.python_object != 0 ? HEAP_PYTHON : HEAP_MALLOC, footprint)};
+               .size_class = size_class_of(told.python_object != 0 ? HEAP_PYTHON : HEAP_MALLOC, footprint),
+               .site = static_cast<uint32_t>(told.site)};
 }
 
 std::optional<absl::flat_hash_map<uint64_t, Block>> read_samples(const Target& target, const sampler_header& header) {

@@ -55,6 +55,7 @@ bool SamplerRecorder::wait(Seconds timeout) const {
 }
 
 void SamplerRecorder::run(const std::stop_token& stop) {
+  const WhileWaiting keep_leases([&] { return mark_.renew() && housekeeping_.renew(); });
   housekeeping_.pending() = program_.plan;
   for (uint32_t id = 0; id < program_.modules.size(); ++id) {
     plan_rows(mark_.pending(), program_.modules.at(id).elf, kSamplerMark);
@@ -153,7 +154,7 @@ void SamplerRecorder::on_sample(const sample_event& sample) {
   stack_bytes_ += sample.stack_bytes;
   auto block = block_of(sample.footprint);
   LifeLedger* ledger = ledger_of(sample.address);
-  if (!block || ledger == nullptr || !has_room()) return;
+  if (!block || ledger == nullptr || !has_room()) return waiting_.drop_python(sample.header.thread);
   block->weight *= static_cast<float>(weight_of(sample));
   block->born = static_cast<float>(now_.count());
   block->stack = waiting_.add(sample);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/clock.h"
 #include "daemon/trace/probes.h"
 
 namespace leakd {
@@ -22,19 +23,25 @@ class StandingProbes {
   // Why they could not go in at the last try.
   const std::string& problem() const { return problem_; }
 
+  // False once a lease has run out.
+  bool renew() {
+    return std::ranges::all_of(holders_, [](const auto& holder) { return holder->renew(LinkHolder::kLongestLease); });
+  }
+
   // Call it within each lease. Says whether they have just come off.
   bool keep(bool allowed) {
-    const auto renew = [](const auto& holder) { return holder->renew(LinkHolder::kLongestLease); };
-    if (on() && (!allowed || !std::ranges::all_of(holders_, renew))) {
+    if (on() && (!allowed || !renew())) {
       take_off();
       return true;
     }
-    if (!allowed || pending_.empty()) return false;
+    if (!allowed || pending_.empty() || monotonic_now() < next_try_) return false;
     auto holder = probes_.place(pending_);
     problem_ = holder ? "" : holder.error().message;
     if (holder) {
       holders_.push_back(std::move(*holder));
       placed_.merge(pending_);
+    } else {
+      next_try_ = monotonic_now() + kRestAfterFailure;
     }
     return false;
   }
@@ -49,10 +56,13 @@ class StandingProbes {
   }
 
  private:
+  static constexpr Seconds kRestAfterFailure{5};  // each try may hold up forks across the machine
+
   const Probes& probes_;
   ProbePlan pending_;
   ProbePlan placed_;
   std::string problem_;
+  Seconds next_try_{};
   std::vector<std::unique_ptr<LinkHolder>> holders_;
 };
 

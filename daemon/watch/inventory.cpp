@@ -55,6 +55,7 @@ class Stocktaking {
 
   Inventory take(std::span<const Mapping> mappings, LeftFiles& left_files) && {
     if (const Fd folder = open_dev_shm()) left_files.add_those_of(target_.pid(), folder, inventory_.shared);
+    if (const auto space = status_at(target_.proc_directory(), "ns/ipc")) inventory_.ipc_namespace = space->stx_ino;
     add_created_segments();
     add_descriptors();
     inventory_.mappings = mappings.size();

@@ -14,7 +14,8 @@ struct Inventory {
   SharedObjects shared;
   uint64_t mappings = 0;
   uint64_t descriptors = 0;
-  dev_t dev_shm = kSystemV;  // the device, if it has one
+  uint64_t ipc_namespace = 0;  // in which its System V ids hold
+  dev_t dev_shm = kSystemV;    // the device, if it has one
   std::optional<Limit> dev_shm_limit;
 };
 

@@ -17,7 +17,7 @@ class LeftFiles {
  public:
   static constexpr size_t kMostFiles = 1 << 16;
 
-  // Adds the files that the process has written since it was first asked about, and that are still there. `folder`
+  // Adds the files that the process has made since it was first asked about, and that are still there. `folder`
   // is its /dev/shm.
   void add_those_of(pid_t pid, const Fd& folder, SharedObjects& objects);
 
@@ -25,11 +25,14 @@ class LeftFiles {
   void forget(pid_t pid);
 
  private:
-  using Handles = absl::flat_hash_set<std::string>;  // each a `file_handle`
+  struct Writer {
+    time_t since = 0;
+    absl::flat_hash_set<std::string> handles;  // each a `file_handle`
+  };
 
   std::mutex mutex_;
   Fd events_;
-  absl::flat_hash_map<pid_t, Handles> written_;
+  absl::flat_hash_map<pid_t, Writer> written_;
   size_t files_ = 0;
 };
 

@@ -101,7 +101,9 @@ void Surveyor::file(ProcessId id, Subject& subject, const Survey& survey) {
   const auto claim_of = [](const Owner& owner) { return std::tuple(!owner.holds, owner.id.start_ticks, owner.id.pid); };
   disown(id, subject);
   subject.shared_bytes = 0;
-  for (const auto& [key, object] : survey.inventory.shared) {
+  for (const auto& [own_key, object] : survey.inventory.shared) {
+    SharedKey key = own_key;
+    if (key.device == kSystemV) key.inode |= survey.inventory.ipc_namespace << 32;
     const Owner claimant{id, object.held()};
     Owner& owner = owners_.try_emplace(key, claimant).first->second;
     if (claim_of(owner) < claim_of(claimant)) continue;

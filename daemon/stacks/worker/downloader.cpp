@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <memory>
 
 namespace leakd {
 namespace {
@@ -18,9 +19,11 @@ Result<Fd> download(const std::string& build_id) {
       reinterpret_cast<int (*)(void*, const char*, int, char**)>(dlsym(library, "debuginfod_find_debuginfo"));
   void* client = begin != nullptr && find != nullptr ? begin() : nullptr;
   // A length of zero says that the id is in hexadecimal.
-  Fd file(client != nullptr ? find(client, build_id.c_str(), 0, nullptr) : -1);
+  char* path = nullptr;
+  const Fd file(client != nullptr ? find(client, build_id.c_str(), 0, &path) : -1);
   if (!file) return fail(Failure::kNotFound, "no server has it");
-  return file;
+  // That descriptor may be writable, and the cache serves every user.
+  return open_file(std::unique_ptr<char, decltype(&free)>(path, free).get());
 }
 
 }  // namespace
