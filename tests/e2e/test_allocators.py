@@ -56,6 +56,13 @@ def test_counts_every_entry_point_to_the_byte_and_lets_exceptions_pass(start_dae
     assert job.running()
 
 
+def test_reallocarray_counts_as_the_realloc_that_it_reaches(daemon, start_under):
+    job = start_under("jemalloc", "allocators/growing_rows.c")
+    report = daemon.capture(job.pid, "--duration", "4s")
+    assert_blames_marked_line(report, "allocators/growing_rows.c")
+    assert report["findings"][0]["bytes_per_second"] < 4e6
+
+
 @pytest.mark.parametrize("allocator", LIBRARIES)
 @pytest.mark.parametrize(
     "workload", ["full_queue.c", *map(full, ["metrics_map.cpp", "loader_threads.c", "realloc_log.c", "sliver.c"])]

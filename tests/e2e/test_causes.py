@@ -47,9 +47,11 @@ def start_case(workloads):
             stack.callback(wait_for, "the job to end", lambda: not (cgroup.folder / "cgroup.procs").read_text())
             command = workloads.command(f"causes/{file}", python_with("torch" if file == "tensors.py" else "test"))
             job = stack.enter_context(Process(cgroup.command(*ALONE, *command, *arguments), env=env))
-            if file.startswith("copies") or file == "tensors.py":
+            if file.startswith("copies") or file in ("tensors.py", "visits.py"):
                 return int(job.stdout.next() or job.pid), cgroup
-            wait_for("its start", lambda: str(command[0]) == Path(f"/proc/{job.pid}/cmdline").read_text().split("\0")[0])
+            wait_for(
+                "its start", lambda: str(command[0]) == Path(f"/proc/{job.pid}/cmdline").read_text().split("\0")[0]
+            )
             return job.pid, cgroup
 
         yield start
@@ -82,6 +84,12 @@ def test_system_calls_are_followed_only_for_a_process_that_gains_mappings(start_
     with daemon.start_capture(start_case("mappings.c", "partial")[0], "--duration", "1m"):
         time.sleep(1)  # for the first capture's children to go
         wait_for("the tracepoint", is_following)
+
+
+def test_files_in_dev_shm_that_are_only_visited_are_no_growth(start_case, daemon):
+    pid, _ = start_case("visits.py")
+    report = daemon.capture(pid, "--duration", "6s")
+    assert (report["verdict"], report["findings"]) == ("VERDICT_STEADY", [])
 
 
 def test_an_allocators_mappings_do_not_count_on_top_of_their_blocks(start_case, start_workload, daemon):
@@ -126,7 +134,9 @@ def test_finds_the_cause_and_its_remedy_stops_it(start_case, daemon, row):
     time.sleep(1)
     before = [cgroup.anonymous_and_shared_bytes() for cgroup in (broken, fixed)]
     report = daemon.capture(pid, "--duration", "12s" if kind == "FRAGMENTATION" else "7s")
-    grown, left = (cgroup.anonymous_and_shared_bytes() - was for cgroup, was in zip((broken, fixed), before, strict=True))
+    grown, left = (
+        cgroup.anonymous_and_shared_bytes() - was for cgroup, was in zip((broken, fixed), before, strict=True)
+    )
 
     text = daemon.output("report", pid)
     assert report["verdict"] == f"VERDICT_{kind if kind in ('FRAGMENTATION', 'COPY_ON_WRITE') else 'LEAK'}", text

@@ -14,7 +14,7 @@ import pytest
 from checks import assert_refused
 from harness import LEAKCTL
 from harness.daemon import WITHOUT_DAEMON, run
-from harness.processes import has_ended, wait_for
+from harness.processes import children, has_ended, wait_for
 from harness.sampler import holders, job_of
 from harness.workloads import SOURCES, marked_line
 
@@ -57,6 +57,20 @@ def test_gives_the_job_each_signal_once(daemon, start):
     leakctl.signal(signal.SIGTERM)
     assert leakctl.wait() == -signal.SIGTERM
     assert has_ended(job)
+
+
+def test_a_signal_to_its_helper_does_not_swallow_the_next_one(daemon, start):
+    leakctl = start(*daemon.command("run", sys.executable, SOURCES / "sampled/signal_counter.py"))
+    job = int(leakctl.stdout.next())
+    (helper,) = wait_for("the helper", lambda: set(children(leakctl.pid)) - {job})
+    run("sh", "-c", f"kill -INT {helper}", check=True)
+    leakctl.signal(signal.SIGINT)
+    leakctl.expect("SIGINT")
+
+
+def test_remembers_the_worst_of_many_processes(daemon, workloads):
+    script = '"$0"; for n in $(seq 40); do dd if=/dev/zero of=/dev/null bs=4M count=1 status=none; done'
+    assert_names_the_spike(daemon.leakctl("run", "sh", "-c", script, workloads.compiled(SPIKE)).stderr)
 
 
 def test_takes_the_job_along_when_it_is_killed(daemon, start):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -93,6 +94,28 @@ def test_counts_new_once_under_another_allocator(start_daemon, workloads, alloca
     held = holders(peak)[marked_line("sampled/news.cpp")]
     assert int(held["live_bytes"]) == pytest.approx(20e6, abs=4.5 * int(held["live_error_bytes"]))
     assert int(peak["bytes"]) < 40e6
+
+
+def test_counts_once_with_two_samplers(start_daemon, start, workloads, tmp_path):
+    daemon = start_daemon()
+    command = daemon.command("run", "--no-summary", workloads.compiled("sampled/known_lines.c"))
+    job = start(*command, env={"LD_PRELOAD": shutil.copy(SAMPLER, tmp_path)})
+    errors = measure_known_lines(daemon, job, "known_lines.c")
+    assert all(abs(error) < max(0.05, 4.5 * stated) for error, stated in errors.values()), errors
+
+
+def test_serves_a_new_that_comes_before_any_malloc(workloads):
+    library = workloads.compiled("sampled/early_new.c", "-shared", "-fPIC", "-l:libmimalloc.so.2")
+    preload = f"{SAMPLER.with_stem('libleakd_sampler_cxx')}:libmimalloc.so.2:{library}"
+    assert run("/bin/true", env=os.environ | {"LD_PRELOAD": preload}).returncode == 0
+
+
+def test_does_not_wait_by_the_clock_of_another_machine():
+    far_off = {"LEAKD_WAIT_UNTIL": str(10**9), "LEAKD_DISABLE": "1"}
+    script = "b = bytearray(8 << 20); print(open('/proc/self/status').read())"
+    status = run(sys.executable, "-c", script, env=os.environ | PRELOAD | far_off).stdout
+    # A wait is thousands of short sleeps.
+    assert int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status)[1]) < 500
 
 
 def test_names_leaks_with_no_capture(start_daemon, start_workload):

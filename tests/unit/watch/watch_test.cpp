@@ -234,7 +234,8 @@ TEST_F(Watch, HeadroomUnderCgroupV2CountsCacheAndAllowedSwap) {
   const Poll first = poll();
   EXPECT_EQ(first.jobs.at(0).usage, (Usage{500, 6, 15}));
   EXPECT_THAT(watcher->limits(first.started.at(0)),
-              ElementsAre(FieldsAre("cgroup /a", 1000, 430, false, false), FieldsAre("RLIMIT_AS", 6'000'000, 880'000, true, false),
+              ElementsAre(FieldsAre("cgroup /a", 1000, 430, false, false),
+                          FieldsAre("RLIMIT_AS", 6'000'000, 880'000, true, false),
                           FieldsAre("machine", 110 << 10, 68 << 10, false, false)));
 }
 
