@@ -31,6 +31,24 @@ bool is_arena(const Finding& finding) {
   return names_an_allocator(frames) || (!by_user && finding.repeated && finding.live_blocks < kFewestPlainMappings);
 }
 
+// Such a mapping may be an allocator's whose code has no names or unwind tables, as musl's often has not.
+bool has_no_line(const Finding& finding) {
+  return std::ranges::none_of(finding.paths.front().stack.frames, [](const Frame& frame) {
+    return frame.line != 0 && frame.origin != Origin::kRuntime;
+  });
+}
+
+// They answer only for the growth that the heap's blocks leave.
+void limit_mappings_without_line(std::vector<Finding>& mappings, const CaptureResult& of_heap) {
+  const auto doubtful = std::ranges::stable_partition(mappings, std::not_fn(has_no_line));
+  const double blocks = of_heap.explained_bytes_per_second();
+  if (doubtful.empty() || blocks <= 0) return;
+  const double left = of_heap.resident_bytes_per_second - blocks;
+  const double scale = std::min(left / rate_of(doubtful), 1.0);
+  for (Finding& finding : doubtful) finding.scale(scale);
+  if (left < kLeastShareForFaults * of_heap.resident_bytes_per_second) mappings.erase(doubtful.begin(), doubtful.end());
+}
+
 // The heap's rates are of a job that its probes slowed.
 void adopt_pace(const Ranking& ranking, CaptureResult& result) {
   const bool comparable = result.resident_keeps_rising && ranking.resident_keeps_rising;
@@ -167,6 +185,7 @@ void CauseStudy::add_to(CaptureResult& result) {
   }
 
   auto lines = name_lines(ranking);
+  limit_mappings_without_line(lines[CauseKind::kMappings], result);
   const double beyond_lines = shared.resident_bytes_per_second - rate_of(lines[CauseKind::kSharedMemory]);
   for (Diagnosis diagnosis :
        {Diagnosis{.kind = CauseKind::kMappings, .remedies = {Remedy::kUnmap}},

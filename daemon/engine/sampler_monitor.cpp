@@ -15,6 +15,7 @@ constexpr Seconds kSlowestHeaderLook{1};
 constexpr double kHeaderLooksPerAge = 100;
 constexpr Seconds kTimeToLoadLibrary{2};
 constexpr Seconds kStudyEvery{0.44};
+constexpr uint64_t kLargeWithoutHeap = 8 << 20;
 
 }  // namespace
 
@@ -80,7 +81,8 @@ Result<uint64_t> SamplerMonitor::await_library(const Target& image, SamplerFindi
                   "another malloc is found before the sampler's: the program's own, or one that is earlier in "
                   "LD_PRELOAD");
     }
-    if (header.state == SAMPLER_READY) return address;
+    const bool is_large = header.state == SAMPLER_SMALL && image.memory_bytes() >= kLargeWithoutHeap;
+    if (header.state == SAMPLER_READY || is_large) return address;
     rest(std::clamp(waited / kHeaderLooksPerAge, kQuickestHeaderLook, kSlowestHeaderLook), stop);
     if (!address) address = find_sampler_header(image);
   }

@@ -72,7 +72,8 @@ void SamplerRecorder::run(const std::stop_token& stop) {
     probes_->wait(now_ < kYoungFor ? kYoungTick : kSamplerTick);
     lock.lock();
     drain();
-    if (now_ - stock_time_ >= kYoungTick) take_stock();
+    // Either way, no stack is left waiting for inspect() to meet.
+    now_ - stock_time_ >= kYoungTick ? take_stock() : unwind();
   }
   drain();
   unwind();

@@ -99,7 +99,9 @@ def test_blames_nothing_in_a_healthy_job(start_daemon, start_under, allocator, w
 def test_names_the_line_however_it_is_linked(daemon, start, workloads, compiler, flags, name):
     job = start(workloads.compiled("steady_leak.c", *flags, compiler=compiler))
     job.expect("ready")
-    assert_blames_marked_line(daemon.capture(job.pid, "--duration", "5s"), "steady_leak.c")
+    report = daemon.capture(job.pid, "--duration", "5s")
+    assert_blames_marked_line(report, "steady_leak.c")
+    assert report["findings"][0]["share"] > 0.8
     assert f"{name} can be probed" in daemon.leakctl("doctor", job.pid).stdout
 
 

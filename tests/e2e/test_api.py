@@ -162,7 +162,8 @@ def test_checks_say_what_is_missing_and_how_to_mend_it(start, workloads, daemon,
 
     assert flaws() == {}
     assert flaws("-s") == {"symbols": "build with -g"}
-    assert flaws("-static") == {"allocator": "link it dynamically with glibc"}
+    assert flaws("-static") == {}
+    assert "dynamically" in flaws("-static", "-s")["allocator"]
     assert flaws(env={"LEAKD_DISABLE": "1"}) == {"watching": "start it without that"}
     machine = {check.name: check for check in api.RunChecks().machine}
     assert "--watch-only" in machine["automatic captures"].remedy

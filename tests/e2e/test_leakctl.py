@@ -134,7 +134,7 @@ def test_finds_a_process_by_name_by_job_and_in_the_history(daemon, start_workloa
 
 class TestDoctor:
     def test_passes_a_job_that_can_be_probed_and_fails_one_that_cannot(self, daemon, start, workloads):
-        jobs = [start(workloads.compiled("leak_on_cue.c", *flags)) for flags in ([], ["-static"])]
+        jobs = [start(workloads.compiled("leak_on_cue.c", *flags)) for flags in ([], ["-static", "-s"])]
         for job in jobs:
             job.expect("ready")
             daemon.wait_until_watched(job.pid)

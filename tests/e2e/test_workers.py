@@ -74,11 +74,13 @@ def test_a_source_that_the_jobs_user_cannot_read_is_not_shown(start, daemon, hom
 
 def test_killed_workers_cost_nothing(start, daemon, home):
     job = start_job(start, home)
-    with daemon.start_capture(job.pid, "--duration", "5s") as capture:
-        wait_for("a parser for the names", lambda: len(parsers(daemon)) == 3)
+    with daemon.start_capture(job.pid, "--duration", "10min") as capture:
+        wait_for("the first line", lambda: "keep_early" in lines(daemon.report(job.pid)))
+        assert parsers(daemon)
         signal_all(parsers(daemon), signal.SIGKILL)
         job.send()
-        report = capture.report()
+        wait_for("the second line", lambda: "keep_late" in lines(daemon.report(job.pid)))
+        report = capture.interrupt()
     assert "keep_early" in lines(report)
     assert not any("worker" in note for note in report.get("notes", []))
 
