@@ -124,7 +124,7 @@ static __always_inline int read_creation(__u64 descriptor, int may_be_old, struc
   constexpr unsigned kModeCreated = 1 << 20;
   const struct task_struct___with_files* task = (const void*)bpf_get_current_task();
   struct file* file = nullptr;
-  bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(task, files, fdt, fd) + descriptor);
+  bpf_probe_read_kernel((void*)&file, sizeof(void*), (const void*)(BPF_CORE_READ(task, files, fdt, fd) + descriptor));
   struct inode* inode = BPF_CORE_READ(file, f_inode);
   if (BPF_CORE_READ(inode, i_sb, s_magic) != TMPFS_MAGIC) return 0;
   if (may_be_old && !(BPF_CORE_READ(file, f_mode) & kModeCreated)) return 0;
@@ -186,7 +186,7 @@ static __always_inline int is_followed(__u64 number) {
   constexpr __u64 kBelow64 = 1UL << SYS_OPEN | 1UL << SYS_MMAP | 1UL << SYS_MUNMAP | 1UL << SYS_BRK |
                              1UL << SYS_MREMAP | 1UL << SYS_MADVISE | 1UL << SYS_SHMGET | 1UL << SYS_SHMAT |
                              1UL << SYS_CLONE;
-  if (number < 64) return (kBelow64 >> number) & 1;
+  if (number < 64) return ((kBelow64 >> number) & 1) != 0;
   return number == SYS_CREAT || number == SYS_OPENAT || number == SYS_MEMFD_CREATE || number == SYS_CLONE3;
 }
 

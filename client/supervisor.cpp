@@ -39,7 +39,8 @@ class Witness {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
     channel_ = Fd(ends[0]);
     const Fd theirs(ends[1]);
-    if ((pid_ = fork()) == 0) testify(theirs.get(), command);
+    pid_ = fork();
+    if (pid_ == 0) testify(theirs.get(), command);
   }
 
   ~Witness() {

@@ -10,9 +10,10 @@ Region* RegionLedger::at(uint64_t address) {
 }
 
 void RegionLedger::split_at(uint64_t address) {
-  auto holder = regions_.lower_bound(address);
-  if (holder == regions_.begin() || (--holder)->second.end <= address) return;
-  auto& [start, low] = *holder;
+  const auto above = regions_.lower_bound(address);
+  if (above == regions_.begin()) return;
+  auto& [start, low] = *std::prev(above);
+  if (low.end <= address) return;
   low.due = 0;
   Region high = low;
   const double low_share = static_cast<double>(address - start) / static_cast<double>(low.end - start);

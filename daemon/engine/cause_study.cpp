@@ -33,9 +33,8 @@ bool is_arena(const Finding& finding) {
 
 // Such a mapping may be an allocator's whose code has no names or unwind tables, as musl's often has not.
 bool has_no_line(const Finding& finding) {
-  return std::ranges::none_of(finding.paths.front().stack.frames, [](const Frame& frame) {
-    return frame.line != 0 && frame.origin != Origin::kRuntime;
-  });
+  return std::ranges::none_of(finding.paths.front().stack.frames,
+                              [](const Frame& frame) { return frame.line != 0 && frame.origin != Origin::kRuntime; });
 }
 
 // They answer only for the growth that the heap's blocks leave.

@@ -74,6 +74,7 @@ std::vector<Kept> match_unsized_frees(std::span<const Gain> gains, double frees,
   }
 
   std::vector<Story> stories;
+  stories.reserve(size_t{1} << groups.size());
   for (uint32_t queues = 0; queues < 1U << groups.size(); ++queues) {
     stories.push_back(tell_story(groups, queues, frees, std::max(0.0, resident_rise)));
   }

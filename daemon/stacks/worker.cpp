@@ -49,7 +49,9 @@ Result<> Worker::put(const Question& question, int mapped_file, const Accept& ac
 Result<> Worker::start(const TopicKey& topic) {
   if (!user_) return fail(Failure::kNotFound, "the job ended before its user was known");
   return options_.start(*user_, root_).transform([&](ParserLink link) {
-    parser_.reset(new Parser{.link = std::move(link), .first_topic = topic});
+    parser_ = std::make_unique<Parser>();
+    parser_->link = std::move(link);
+    parser_->first_topic = topic;
   });
 }
 

@@ -130,6 +130,7 @@ void ControlFlow::trace(uint64_t start, std::span<const std::byte> code) {
 
 std::vector<AddressRange> ControlFlow::code() const {
   std::vector<AddressRange> ranges;
+  ranges.reserve(runs_.size());
   for (const auto& [start, run] : runs_) ranges.push_back({start, run.end});
   return ranges;
 }

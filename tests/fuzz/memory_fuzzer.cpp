@@ -142,7 +142,7 @@ PythonBuild add_build(Seed& seed, int minor) {
       seed.set(kRuntime + 8 * (group + field), 8 * (field + (is_code ? 2 : 0) + (is_sized ? 1 : 0)));
     }
   }
-  if (minor >= 13) seed.set(kRuntime + 8 * (minor == 13 ? 68 : 78), 24);
+  if (minor >= 13) seed.set(kRuntime + 8UZ * (minor == 13 ? 68 : 78), 24);
   return describe_python_build(process_holding(seed.input().substr(1)), kRuntime, minor).value();
 }
 

@@ -13,7 +13,7 @@ using testing::IsEmpty;
 
 TEST(RegionLedger, AgreesWithAnOwnerForEachAddress) {
   constexpr uint64_t kAddresses = 200;
-  std::mt19937 random(8);
+  std::mt19937 random(8);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   RegionLedger ledger;
   std::vector<StackId> owners(2 * kAddresses);  // 0 for none
   for (StackId act = 1; act < 5000; ++act) {

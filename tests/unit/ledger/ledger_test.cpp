@@ -79,7 +79,7 @@ TEST_P(Seeded, WithoutHeadersTellsALeakFromALargerOrASmallerQueue) {
   const auto [leaked, queued] = GetParam() % 2 == 0 ? std::pair(12'000, 50'000) : std::pair(50'000, 12'000);
   std::vector<Allocation> queue(3000);
   const Ranking ranking = heap_.capture(40, [&](int step) {
-    heap_.replace(queue[step % queue.size()], kInnocent, between(queued * 0.9, queued * 1.1));
+    heap_.replace(queue[step % queue.size()], kInnocent, between(queued * 9 / 10, queued * 11 / 10));
     heap_.allocate(kLeak, leaked);
   });
   expect_only_leak(ranking, kLeak, 100.0 * leaked, 0.15);

@@ -130,8 +130,9 @@ TEST_F(Workers, GiveUpOnAFileThatCrashesThemTwiceOrMakesThemLie) {
                                        {{"\xff\xff\xff\xff"}, "nonsense"}}) {
     const ScriptedParsers parsers(scripts, start_parser);
     std::vector<std::string> notes;
-    const JobFiles files(Target::open(getpid()).value(),
-                         {.start = ScriptedParsers::start, .note = [&](std::string note) { notes.push_back(note); }});
+    const JobFiles files(
+        Target::open(getpid()).value(),
+        {.start = ScriptedParsers::start, .note = [&](std::string note) { notes.push_back(std::move(note)); }});
     for (int time = 0; time < 2; ++time) EXPECT_EQ(files.source_line(SCENES_SOURCE, 1, kWhenever), "");
     EXPECT_THAT(notes, ElementsAre(HasSubstr(cause)));
     EXPECT_TRUE(files.status(program()));

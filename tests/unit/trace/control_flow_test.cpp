@@ -35,14 +35,14 @@ std::vector<Exit> exits_of(const Code& code, const std::set<uint64_t>& taken = {
 Exit at_return(uint64_t address) { return {address, ALWAYS, kRax, 0}; }
 
 // push rbx; je fail; mov rax, rbx; add rsp, 16; pop rbx; ret; fail: ud2
-const Code kFastPath{0x53, 0x74, 0x09, 0x48, 0x89, 0xd8, 0x48, 0x83, 0xc4, 0x10, 0x5b, 0xc3, 0x0f, 0x0b};
+Code fast_path() { return {0x53, 0x74, 0x09, 0x48, 0x89, 0xd8, 0x48, 0x83, 0xc4, 0x10, 0x5b, 0xc3, 0x0f, 0x0b}; }
 
 TEST(ControlFlow, ReadsTheResultAtTheLastBranch) {
-  EXPECT_THAT(exits_of(kFastPath), ElementsAre(Exit{1, kNotEqual, kRbx, 24}));
+  EXPECT_THAT(exits_of(fast_path()), ElementsAre(Exit{1, kNotEqual, kRbx, 24}));
 }
 
 TEST(ControlFlow, TakesTheReturnWhereNoBranchWillDo) {
-  EXPECT_THAT(exits_of(kFastPath, {1}), ElementsAre(at_return(11)));
+  EXPECT_THAT(exits_of(fast_path(), {1}), ElementsAre(at_return(11)));
   EXPECT_THAT(exits_of({0x74, 0x04, 0x48, 0x8b, 0x03, 0xc3, 0xcc}), ElementsAre(at_return(5)));  // mov rax, [rbx]
   EXPECT_THAT(exits_of({0x74, 0x03, 0x89, 0xd8, 0xc3, 0xcc}), ElementsAre(at_return(4)));        // mov eax, ebx
   EXPECT_THAT(exits_of({0x74, 0x02, 0xc9, 0xc3, 0xcc}), ElementsAre(at_return(3)));              // leave
