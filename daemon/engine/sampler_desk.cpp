@@ -139,7 +139,8 @@ bool SamplerDesk::attend(ProcessState& process, Followed& followed, Seconds now)
     for (const uint64_t pool : sampled.findings->pools) {
       Seconds& explained = followed.last_explained.try_emplace(pool, now).first->second;
       if (!grows_unexplained(process, pool)) explained = now;
-      if (now - explained < kSamplerPatience) sampled.spared.insert(pool);
+      const bool may_be_copying = pool == 0 && process.usage.copied > 0;  // which no sample will ever show
+      if (now - explained <= (may_be_copying ? Seconds::zero() : kSamplerPatience)) sampled.spared.insert(pool);
     }
   }
   if (sampled.findings) keep_if_worst(process, now);
