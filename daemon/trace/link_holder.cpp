@@ -11,7 +11,6 @@
 #include <bit>
 #include <csignal>
 #include <ctime>
-#include <future>
 #include <ranges>
 
 #include "common/clock.h"
@@ -146,17 +145,18 @@ void close_all_but(std::span<const int> kept) {
   _exit(0);
 }
 
-// Tells the child's pid, or a negated errno.
-void host_child(const LinkHolder::Work& work, int channel, std::promise<pid_t> started) {
+// The child uses this thread's own state, such as errno, so after the clone only bare system calls are made here.
+void host_child(const LinkHolder::Work& work, int channel, pid_t* child_id) {
   std::pair errand(&work, channel);
   alignas(16) std::array<std::byte, 64 << 10> stack;
   const auto run = [](void* given) -> int {
     const auto [its_work, its_channel] = *static_cast<decltype(errand)*>(given);
     hold_links(*its_work, its_channel);
   };
-  const pid_t child = clone(run, stack.data() + stack.size(), kSharedMemory | SIGCHLD, &errand);
-  started.set_value(child < 0 ? -errno : child);
-  // Not glibc's wrapper, which writes to the thread's state that the child is using.
+  const pid_t child =
+      clone(run, stack.data() + stack.size(), kSharedMemory | CLONE_PARENT_SETTID | SIGCHLD, &errand, child_id);
+  if (child < 0) send(channel, &errno, sizeof errno, MSG_NOSIGNAL);
+  syscall(SYS_close, channel);
   siginfo_t ending;
   while (child > 0 && syscall(SYS_waitid, P_PID, child, &ending, WEXITED | WNOWAIT, nullptr) != 0 && errno == EINTR)
     continue;
@@ -178,22 +178,19 @@ Result<std::unique_ptr<LinkHolder>> LinkHolder::start(Work work, std::string_vie
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return fail_errno("socketpair");
   Fd ours(ends[0]);
-  Fd theirs(ends[1]);
-  work.keep_open.push_back(theirs.get());
+  const int theirs = ends[1];  // the host closes it
+  work.keep_open.push_back(theirs);
   std::ranges::sort(work.keep_open);
 
   std::unique_ptr<LinkHolder> holder(new LinkHolder(std::move(ours)));
-  std::promise<pid_t> started;
-  auto child = started.get_future();
   const auto hosted = unless_out_of_threads([&] -> Result<> {
-    holder->host_ = std::jthread(host_child, std::move(work), theirs.get(), std::move(started));
+    holder->host_ = std::jthread(host_child, std::move(work), theirs, &holder->child_);
     return {};
   });
-  if (!hosted) return std::unexpected(hosted.error());
-  holder->child_ = child.get();
-  if (holder->child_ < 0) return fail_errno("cannot start the process that holds the probes", -holder->child_);
-  theirs = Fd();
-
+  if (!hosted) {
+    close(theirs);
+    return std::unexpected(hosted.error());
+  }
   if (const int failure = holder->await_answer(); failure != 0) return fail_errno(what, failure);
   holder->expiry_ = monotonic_now() + kLongestLease;
   return holder;

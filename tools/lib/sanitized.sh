@@ -11,9 +11,11 @@ reports=$(mktemp -d -t leakd-sanitizer-XXXXXX)
 trap 'rm -rf "$reports"' EXIT
 chmod 1777 "$reports"
 install -m 644 tests/tsan.supp "$reports/suppressions"
+install -m 644 tests/lsan.supp "$reports/leaks"
 
 export LEAKD_TEST_PRESET=$1
 export ASAN_OPTIONS=log_path=$reports/report
+export LSAN_OPTIONS=suppressions=$reports/leaks:print_suppressions=0
 export UBSAN_OPTIONS=log_path=$reports/report:print_stacktrace=1
 export TSAN_OPTIONS=log_path=$reports/report:suppressions=$reports/suppressions:atexit_sleep_ms=0
 status=0

@@ -8,7 +8,7 @@ import time
 import torch
 
 torch.set_num_threads(1)
-scores = []
+scores = [torch.ones(4).mean() for _ in range(30000)]  # which use up the small holes that the import left
 while True:
     scores.append(torch.ones(128, 256).mean())
-    time.sleep(0.05)
+    time.sleep(0.2)
