@@ -13,6 +13,8 @@ namespace {
 
 // Of a part's even share of the gain. It is low because a capture slows the job, and with it the leak.
 constexpr double kLeastShare = 0.2;
+constexpr double kLeastUnevenShare = 0.03;  // of the whole gain
+constexpr Seconds kLongestUnevenClimb{50};  // longer ones rise in all eight parts
 // How far a sawtooth's four troughs may be from their line, as a share of the gain.
 constexpr double kStraightness = 0.02;
 // A trough is sampled up to a second late, and that lateness can drift evenly. The gain must dwarf what a tooth adds.
@@ -110,6 +112,33 @@ bool is_straight_sawtooth(const Troughs<4>& troughs, const GrowthFit& fit) {
   });
 }
 
+// A block that is copied whenever it outgrows its place climbs in ever larger jumps, and rests while it fills the
+// holes. That is believed where memory has doubled, rose in every part, and hardly ever fell.
+std::optional<GrowthFit> fit_uneven_climb(const History& history, const Troughs<4>& troughs, Seconds now, Seconds span,
+                                          double least_gain) {
+  const double level = history.trough(now).low;
+  const double gain = level - troughs.front().low;
+  if (span > kLongestUnevenClimb || gain < std::max<double>(troughs.front().low, 2 * least_gain)) return std::nullopt;
+  std::array<double, 4> rises{};
+  for (size_t part = 0; part < rises.size(); ++part) {
+    const double next = part + 1 < troughs.size() ? troughs[part + 1].low : level;
+    rises[part] = next - troughs[part].low;
+    const bool fell = troughs[part].high - next > kLeastUnevenShare * gain;
+    if (fell || rises[part] < kLeastUnevenShare * gain) return std::nullopt;
+  }
+  const auto [least, most] = std::ranges::minmax(rises);
+  const bool still_rising = history.trough(now - span / 8).low < level;
+  if (most < 3 * least || !still_rising) return std::nullopt;
+  const Seconds part = span / rises.size();
+  return GrowthFit{.end = now,
+                   .span = span,
+                   .bytes_per_second = gain / span.count(),
+                   .low = least / part.count(),
+                   .high = most / part.count(),
+                   .floor_bytes = level,
+                   .rhythm = part};
+}
+
 }  // namespace
 
 std::optional<GrowthFit> fit_rising_troughs(const History& history, Seconds now, Seconds span, double least_gain) {
@@ -119,7 +148,8 @@ std::optional<GrowthFit> fit_rising_troughs(const History& history, Seconds now,
     if (const auto fit = fit_line(history, *eight, now, span, least_gain)) return fit;
   }
   const auto fit = fit_line(history, *four, now, span, 2 * least_gain);
-  return fit && is_straight_sawtooth(*four, *fit) && has_long_teeth(history, *fit) ? fit : std::nullopt;
+  if (fit && is_straight_sawtooth(*four, *fit) && has_long_teeth(history, *fit)) return fit;
+  return fit_uneven_climb(history, *four, now, span, least_gain);
 }
 
 std::optional<GrowthFit> fit_early_rise(const History& history, Seconds now, Seconds span, double least_gain) {

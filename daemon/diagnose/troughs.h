@@ -12,7 +12,8 @@ namespace leakd {
 // A jump lifts one part, a spike none, and a plateau stops the last from rising.
 //
 // Eight rising troughs are evidence. Four are too only where they are the troughs of a sawtooth and lie on a straight
-// line that gains twice as much, which saves waiting for eight epochs.
+// line that gains twice as much, which saves waiting for eight epochs; or where they climb in jumps to twice the
+// memory.
 std::optional<GrowthFit> fit_rising_troughs(const History& history, Seconds now, Seconds span, double least_gain);
 
 // The same with any four rising troughs: a hint, for spans too short to cut into eight.

@@ -55,9 +55,11 @@ Candidates with_even_growth(const CaptureResult& capture, const Trend& trend) {
   // On a busy machine the traps' time also waits for a processor, and the job slows by much more than their share.
   // That is believed only where the capture saw resident memory grow at the slower pace.
   const double progress = std::max(0.02, 1 - (capture.resident_keeps_rising ? 5 : 1) * capture.cost_share);
+  // Growth that comes in jumps may have had none in the capture.
+  const double slowest = std::clamp(trend.low, 0.35 * trend.bytes_per_second, 0.8 * trend.bytes_per_second);
   Candidates candidates{
       select(capture, [&](const Finding& finding) { return finding.repeated && finding.bytes_per_second <= most; }),
-      std::clamp(capture.resident_bytes_per_second, 0.8 * progress * trend.bytes_per_second, trend.bytes_per_second)};
+      std::clamp(capture.resident_bytes_per_second, progress * slowest, trend.bytes_per_second)};
   // On the flank of a tooth, the leak and the tooth look alike until the capture has seen the drop.
   const double total = total_rate(candidates.findings);
   const bool may_be_on_tooth =

@@ -13,6 +13,10 @@ def place(frame):
     return Path(frame["file"]).name, frame["line"]
 
 
+def has_a_cause(report):
+    return report["verdict"] in ("VERDICT_LEAK", "VERDICT_FRAGMENTATION", "VERDICT_COPY_ON_WRITE")
+
+
 def assert_first_finding_is_marked(report, workload):
     assert report["findings"], report["notes"]
     own_files = {Path(workload).name, PLUGINS.get(workload)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from checks import place
+from checks import has_a_cause, place
 from harness.cgroups import memory_cgroup
 from harness.processes import Process, children, wait_for
 from harness.workloads import SOURCES, python_with
@@ -60,7 +60,7 @@ def start_case(workloads):
 @pytest.mark.parametrize("case", ["raw", "remap", "break", "queue"])
 def test_names_the_line_that_maps(start_case, daemon, case):
     pid, _ = start_case("mappings.c", case)
-    report = daemon.capture(pid, "--duration", "7s")
+    report = daemon.capture_until(pid, 7, has_a_cause)
     assert report["verdict"] == "VERDICT_LEAK"
     (finding,) = report["findings"]
     assert (place(finding["line"]), finding["memory"]) == (marked("mappings.c", case), "MEMORY_MAPPING")
@@ -133,7 +133,7 @@ def test_finds_the_cause_and_its_remedy_stops_it(start_case, daemon, row):
     _, fixed = start_case(file, case, *fix.get("arguments", []), env=MANY_CORES | setting)
     time.sleep(1)
     before = [cgroup.anonymous_and_shared_bytes() for cgroup in (broken, fixed)]
-    report = daemon.capture(pid, "--duration", "12s" if kind == "FRAGMENTATION" else "7s")
+    report = daemon.capture_until(pid, 7, has_a_cause)
     grown, left = (
         cgroup.anonymous_and_shared_bytes() - was for cgroup, was in zip((broken, fixed), before, strict=True)
     )
@@ -149,7 +149,7 @@ def test_finds_the_cause_and_its_remedy_stops_it(start_case, daemon, row):
 
 def test_page_faults_are_weaker_evidence(start_case, daemon):
     pid, _ = start_case("several.c", "pool")
-    report = daemon.capture(pid, "--duration", "9s")
+    report = daemon.capture_until(pid, 7, lambda report: report["findings"])
     assert report["verdict"] == "VERDICT_GROWING"
     (finding,) = report["findings"]
     assert (place(finding["line"]), finding["cause"]) == (marked("several.c", "touched"), "KIND_PAGE_FAULTS")
@@ -158,7 +158,7 @@ def test_page_faults_are_weaker_evidence(start_case, daemon):
 
 def test_one_block_that_keeps_filling_is_a_leak(start_case, daemon):
     pid, _ = start_case("several.c", "block")
-    report = daemon.capture(pid, "--duration", "9s")
+    report = daemon.capture_until(pid, 7, has_a_cause)
     assert (report["verdict"], place(report["findings"][0]["line"])) == ("VERDICT_LEAK", marked("several.c", "touched"))
 
 

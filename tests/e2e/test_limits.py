@@ -37,6 +37,7 @@ def test_too_many_stacks_are_owned_up_to(daemon, start_workload):
     assert peak_bytes(daemon) < 400 * MIB
 
 
+@pytest.mark.unsanitized
 def test_captures_give_way_near_the_memory_cap(start_workload):
     job = start_workload("steady_leak.c")
     job.expect("ready")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from checks import place
+from checks import has_a_cause, place
 from harness.processes import children, has_ended, name_of, wait_for
 from harness.workloads import SOURCES
 
@@ -88,19 +88,19 @@ def assert_blames_kept(report, kind):
 @each_python
 @pytest.mark.parametrize("kind", ["dicts", "tuples", "lists", "floats", "strings", "instances"])
 def test_small_objects_go_to_their_own_line(start, daemon, python, kind):
-    report = daemon.capture(start_keeping(start, python, kind).pid, "--duration", "12s")
+    report = daemon.capture_until(start_keeping(start, python, kind).pid, 8, has_a_cause)
     assert_blames_kept(report, kind)
     assert report["python_types"]
 
 
 def test_small_objects_of_threads_that_start_later(start, daemon):
     job = start_keeping(start, DEBIAN, "dicts", "in-threads")
-    assert_blames_kept(daemon.capture(job.pid, "--duration", "12s"), "dicts")
+    assert_blames_kept(daemon.capture_until(job.pid, 8, has_a_cause), "dicts")
 
 
 def test_buffers_that_numpy_recycles_go_to_their_own_line(start, daemon):
     job = start_keeping(start, sys.executable, "arrays")
-    report = daemon.capture(job.pid, "--duration", "12s")
+    report = daemon.capture_until(job.pid, 8, has_a_cause)
     assert_blames_kept(report, "arrays")
     assert report["findings"][0]["share"] > 0.6
 
@@ -109,7 +109,7 @@ def test_buffers_that_numpy_recycles_go_to_their_own_line(start, daemon):
 @each_queue
 def test_a_short_queue_of_the_same_type_is_not_blamed(start, daemon, python, kind):
     job = start_keeping(start, python, kind, 5000)
-    assert_blames_kept(daemon.capture(job.pid, "--duration", "16s"), kind)
+    assert_blames_kept(daemon.capture_until(job.pid, 12, has_a_cause), kind)
 
 
 @each_python

@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -132,6 +133,14 @@ class Daemon:
     def capture(self, pid: int, *flags: object) -> Json:
         with self.start_capture(pid, *flags) as capture:
             return capture.report()
+
+    def capture_until(self, pid: int, seconds: float, found: Callable[[Json], object]) -> Json:
+        """A capture of that length at least, which on a slow machine goes on until its report shows something."""
+        with self.start_capture(pid, "--duration", "1h") as capture:
+            time.sleep(seconds)
+            with contextlib.suppress(TimeoutError):
+                wait_for("a finding", lambda: found(self.report(pid)), interval=1)
+            return capture.interrupt()
 
     def wait_until_watched(self, pid: int) -> None:
         wait_for(f"leakd to see {pid}", lambda: self.leakctl("report", pid).returncode == 0)

@@ -193,6 +193,16 @@ TEST(Trend, LateLeakIsFoundWithItsOwnRateAndStart) {
   EXPECT_TRUE(trend.evidence.starts_with("the troughs rose by")) << trend.evidence;
 }
 
+// As under tcmalloc: at each growth by a half, a copy as large again, which later fills the hole before it takes more.
+TEST(Trend, BlockThatIsCopiedAsItGrowsIsGrowingSoon) {
+  Watch watch(10, [](double age) {
+    const double moved_at = 5 * std::pow(1.6, std::floor(std::log(age / 5) / std::log(1.6)));
+    return 20 * kMB * (2 * moved_at + std::min(age - moved_at, 0.35 * moved_at));
+  });
+  EXPECT_EQ(watch.until(45).direction, Direction::kGrowing);
+  EXPECT_EQ(watch.until(600).direction, Direction::kGrowing);
+}
+
 TEST(Trend, FastLeakOnTopOfASlowOneSetsTheRate) {
   Watch watch(0, [](double age) { return 0.01 * kMB * age + 5 * kMB * std::max(age - 10 * kHour, 0.0); });
   EXPECT_NEAR(watch.until(10 * kHour).bytes_per_second, 0.01 * kMB, 0.001 * kMB);
