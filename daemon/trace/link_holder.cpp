@@ -145,7 +145,7 @@ void close_all_but(std::span<const int> kept) {
   _exit(0);
 }
 
-// The child uses this thread's own state, such as errno, so after the clone only bare system calls are made here.
+// The child uses this thread's own state, such as errno, so after the clone this only closes and waits.
 void host_child(const LinkHolder::Work& work, int channel, pid_t* child_id) {
   std::pair errand(&work, channel);
   alignas(16) std::array<std::byte, 64 << 10> stack;
@@ -156,7 +156,7 @@ void host_child(const LinkHolder::Work& work, int channel, pid_t* child_id) {
   const pid_t child =
       clone(run, stack.data() + stack.size(), kSharedMemory | CLONE_PARENT_SETTID | SIGCHLD, &errand, child_id);
   if (child < 0) send(channel, &errno, sizeof errno, MSG_NOSIGNAL);
-  syscall(SYS_close, channel);
+  close(channel);
   siginfo_t ending;
   while (child > 0 && syscall(SYS_waitid, P_PID, child, &ending, WEXITED | WNOWAIT, nullptr) != 0 && errno == EINTR)
     continue;

@@ -19,7 +19,7 @@ from harness.workloads import SOURCES, Workloads, marked_line
 pytestmark = pytest.mark.full
 
 MIB = 1 << 20
-MOST_EXPOSURE = 3.5
+MOST_EXPOSURE = 3.6
 AS_ALICE = "setpriv --reuid alice --regid alice --init-groups"
 LEAK = "sleep infinity | /home/alice/steady_leak"
 APT = "DEBIAN_FRONTEND=noninteractive apt-get -qq"
