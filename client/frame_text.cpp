@@ -3,12 +3,11 @@
 #include <format>
 
 #include "client/short_name.h"
+#include "common/path.h"
 #include "common/text.h"
 
 namespace leakd::client {
 namespace {
-
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // Where a package is installed says nothing, and fills most of a line.
 std::string_view within_packages(std::string_view path) {

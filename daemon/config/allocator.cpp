@@ -10,6 +10,8 @@
 #include <set>
 #include <utility>
 
+#include "common/path.h"
+
 namespace leakd {
 namespace {
 
@@ -86,7 +88,7 @@ Result<AllocatorFunction> parse_function(std::string_view text, FunctionKind kin
 }
 
 bool OwnAllocator::may_be_in(const std::string& path) const {
-  const std::string name = path.substr(path.rfind('/') + 1);
+  const std::string name(base_name(path));
   return library.empty() || std::ranges::any_of(library, [&](const std::string& glob) {
            return fnmatch(glob.c_str(), (glob.contains('/') ? path : name).c_str(), 0) == 0;
          });

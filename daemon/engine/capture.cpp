@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "common/clock.h"
+#include "common/pause.h"
 
 namespace leakd {
 namespace {
@@ -18,12 +19,6 @@ constexpr Seconds kTimeToShowPromise{3};
 constexpr Seconds kLongestStudyAlone{20};
 constexpr int kMostMissedPrograms = 3;
 constexpr double kExplainedEnough = 0.9;
-
-void pause(Seconds duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
-}
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "common/pause.h"
 #include "daemon/engine/life_study.h"
 #include "daemon/trace/sampler_library.h"
 
@@ -38,11 +39,6 @@ void SamplerMonitor::publish(std::optional<SamplerFindings> findings) {
   news_.findings = std::move(findings);
 }
 
-void SamplerMonitor::rest(Seconds time, const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-}
-
 void SamplerMonitor::run(const std::stop_token& stop) {
   for (auto image = process_.reopen(); image && image->image_alive(); image = process_.reopen()) {
     publish(std::nullopt);
@@ -56,7 +52,7 @@ void SamplerMonitor::run(const std::stop_token& stop) {
     }
     if (stop.stop_requested() || image->image_alive()) break;
     born_ = monotonic_now();
-    rest(kQuickestHeaderLook, stop);
+    pause(kQuickestHeaderLook, stop);
   }
   const std::scoped_lock lock(mutex_);
   news_.done = true;
@@ -83,7 +79,7 @@ Result<uint64_t> SamplerMonitor::await_library(const Target& image, SamplerFindi
     }
     const bool is_large = header.state == SAMPLER_SMALL && image.memory_bytes() >= kLargeWithoutHeap;
     if (header.state == SAMPLER_READY || is_large) return address;
-    rest(std::clamp(waited / kHeaderLooksPerAge, kQuickestHeaderLook, kSlowestHeaderLook), stop);
+    pause(std::clamp(waited / kHeaderLooksPerAge, kQuickestHeaderLook, kSlowestHeaderLook), stop);
     if (!address) address = find_sampler_header(image);
   }
   return fail(Failure::kNotFound, "it has ended");

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -37,7 +36,6 @@ class SamplerMonitor {
   Result<uint64_t> await_library(const Target& image, SamplerFindings& findings, const std::stop_token& stop);
   Result<> follow(const Target& image, uint64_t header, SamplerFindings& findings, const std::stop_token& stop);
   void publish(std::optional<SamplerFindings> findings);
-  void rest(Seconds time, const std::stop_token& stop);
 
   const Target process_;
   Seconds born_;  // when the present program began

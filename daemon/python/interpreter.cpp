@@ -4,6 +4,7 @@
 #include <ranges>
 #include <vector>
 
+#include "common/path.h"
 #include "daemon/python/arenas.h"
 #include "daemon/python/remote_memory.h"
 #include "daemon/python/thread_slot.h"
@@ -33,7 +34,7 @@ struct Candidate {
 
 bool holds_interpreter(const Module& module) {
   // Only a file that is named like one is worth the slow search, which finds a wholly static interpreter.
-  const bool likely = module.path.substr(module.path.rfind('/') + 1).starts_with("python");
+  const bool likely = base_name(module.path).starts_with("python");
   return module.elf.find_exported("PyEval_EvalCode") || (likely && module.elf.find_symbol("PyEval_EvalCode"));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "common/path.h"
 #include "daemon/python/origin.h"
 #include "daemon/python/remote_walk.h"
 
@@ -13,10 +14,8 @@ constexpr uint64_t kMergesPerLookAtBeginning = 32;
 
 bool is_shown(const PythonFrame& frame) { return frame.function != nullptr; }
 
-std::string_view name_of_file(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 bool is_interpreter_file(std::string_view path) {
-  const std::string_view name = name_of_file(path);
+  const std::string_view name = base_name(path);
   return name == "python" || name.starts_with("python3") || name.starts_with("libpython3");
 }
 
@@ -176,7 +175,7 @@ void PythonStacks::mark_plumbing(CodeAddress code, Frame& frame) const {
   if (embedded || is_interpreter_file(path)) {
     frame.origin = Origin::kPlumbing;
   } else {
-    const bool is_ffi = name_of_file(path).starts_with("libffi.");  // ctypes calls through it
+    const bool is_ffi = base_name(path).starts_with("libffi.");  // ctypes calls through it
     frame.origin = std::min(frame.origin, is_ffi ? Origin::kRuntime : origin_of_python(path, frame.function));
   }
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "common/path.h"
+
 namespace leakd {
 namespace {
 
@@ -18,7 +20,7 @@ bool contains_any(std::string_view text, Parts parts) {
 
 bool is_runtime(std::string_view path) {
   // "libc.so.6", "libc-2.28.so", and "libgomp-a34b3233.so.1" as a wheel carries it.
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = base_name(path);
   const std::string_view stem = name.substr(0, name.find_first_of(".-"));
   const Parts runtimes = {"ld",
                           "libc",
@@ -48,7 +50,7 @@ bool is_in_python_package(std::string_view path) { return contains_any(path, {"/
 
 // Interpreters from pyenv and the like have debug information, and live in a home folder.
 bool is_python(std::string_view path) {
-  return starts_with_any(path.substr(path.rfind('/') + 1), {"libpython", "python3"}) || path.contains("/lib-dynload/");
+  return starts_with_any(base_name(path), {"libpython", "python3"}) || path.contains("/lib-dynload/");
 }
 
 bool is_in_conda_prefix(std::string_view path, const JobFiles& files) {

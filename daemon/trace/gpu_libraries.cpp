@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "common/path.h"
+
 namespace leakd {
 namespace {
 
 bool is_named(std::string_view path, std::initializer_list<std::string_view> beginnings) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = base_name(path);
   return std::ranges::any_of(beginnings, [&](std::string_view beginning) { return name.starts_with(beginning); });
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <ranges>
 
+#include "common/path.h"
 #include "daemon/trace/control_flow.h"
 #include "daemon/trace/heap_table.h"
 #include "daemon/trace/sampler_library.h"
@@ -149,8 +150,7 @@ class FilePlanner {
     if (const auto fork = allocator.is_c_library ? find(naming, "fork") : std::nullopt) {
       plan_function(plan_, file_, *fork, {.role = ROLE_FORK});
     }
-    is_dedicated_ |=
-        !allocator.library.empty() && module_.path.substr(module_.path.rfind('/') + 1).starts_with(allocator.library);
+    is_dedicated_ |= !allocator.library.empty() && base_name(module_.path).starts_with(allocator.library);
     code_.add_allocator(std::string(allocator.name), allocator.bin_precision.has_value());
   }
 

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "common/clock.h"
+#include "common/pause.h"
 #include "daemon/python/frontier.h"
 #include "daemon/python/object_ages.h"
 #include "daemon/python/owned_blocks.h"
@@ -50,13 +51,13 @@ ObjectWatch::ObjectWatch(const Program& program, std::unique_ptr<LinkHolder> hol
 
 void ObjectWatch::count_objects(const std::stop_token& stop) {
   ObjectAges ages(program_.target, *program_.interpreter);
-  std::condition_variable_any stopped;
   while (!stop.stop_requested()) {
     const Seconds began = monotonic_now();
-    auto growth = ages.look(began - started_);
-    std::unique_lock lock(mutex_);
-    if (growth) growth_ = std::make_shared<ObjectGrowth>(std::move(*growth));
-    stopped.wait_for(lock, stop, began + ObjectAges::kBetweenLooks - monotonic_now(), [] { return false; });
+    if (auto growth = ages.look(began - started_)) {
+      const std::scoped_lock lock(mutex_);
+      growth_ = std::make_shared<ObjectGrowth>(std::move(*growth));
+    }
+    pause(began + ObjectAges::kBetweenLooks - monotonic_now(), stop);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "agent/sampler/contract.h"
+#include "common/path.h"
 #include "daemon/ledger/ledger.h"
 #include "daemon/target/target.h"
 
@@ -13,7 +14,7 @@ namespace leakd {
 
 // Reads what the sampler keeps in a job. The job can write anything there, so all of it is checked or bounded.
 
-inline bool is_sampler(std::string_view path) { return path.substr(path.rfind('/') + 1).starts_with(SAMPLER_LIBRARY); }
+inline bool is_sampler(std::string_view path) { return base_name(path).starts_with(SAMPLER_LIBRARY); }
 
 // kNotFound while the library is not loaded.
 Result<uint64_t> find_sampler_header(const Target& target);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "common/path.h"
 #include "daemon/watch/printable.h"
 
 namespace leakd {
@@ -20,12 +21,10 @@ bool made_of(std::string_view text, std::string_view characters) {
   return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
 }
 
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 std::string_view python_script(std::span<const std::string> arguments) {
   for (size_t index = 0; index < arguments.size(); ++index) {
     const std::string_view argument = arguments[index];
-    if (!argument.starts_with('-')) return file_name(argument);
+    if (!argument.starts_with('-')) return base_name(argument);
     if (argument == "-") break;
     if (argument.starts_with("--")) continue;
     // Flags can be run together, up to the first that takes a value.
@@ -43,7 +42,7 @@ std::string_view python_script(std::span<const std::string> arguments) {
 std::string_view first_operand(std::span<const std::string> arguments, std::string_view inline_flags) {
   for (size_t index = 0; index < arguments.size(); ++index) {
     const std::string_view argument = arguments[index];
-    if (!argument.starts_with('-')) return file_name(argument);
+    if (!argument.starts_with('-')) return base_name(argument);
     if (argument == "--eval" || (!argument.starts_with("--") && inline_flags.contains(argument.back()))) break;
     if (is_one_of(argument, {"-cp", "-classpath", "--class-path", "-I", "-o", "-r", "--require", "-t"})) ++index;
   }
@@ -53,7 +52,7 @@ std::string_view first_operand(std::span<const std::string> arguments, std::stri
 std::string_view name_of(std::span<const std::string> arguments, std::string_view kernel_name) {
   // A process that rewrites its title leaves a sentence here, not a path.
   if (arguments.empty() || (arguments.size() == 1 && arguments[0].contains(' '))) return kernel_name;
-  const std::string_view program = file_name(arguments[0]);
+  const std::string_view program = base_name(arguments[0]);
   const std::string_view family = program.substr(0, program.find_first_of("0123456789"));
   std::string_view script;
   if (is_one_of(family, {"python", "pypy"})) script = python_script(arguments.subspan(1));

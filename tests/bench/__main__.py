@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import capture, continuous, gpu, symbols, watch
+from bench import capture, continuous, gpu, scale, symbols, watch
 from bench.measure import Setup
 from harness import BUILD
 from harness.workloads import Workloads, python_with
@@ -28,7 +28,7 @@ def api(setup: Setup) -> None:
 
 
 USUAL_PARTS = [capture.capture, capture.python, symbols.symbols, watch.watch, watch.budget, gpu.gpu, api, ledger, trend]
-USUAL_PARTS += [continuous.sampler, continuous.training, continuous.profilers, continuous.accuracy]
+USUAL_PARTS += [scale.scale, continuous.sampler, continuous.training, continuous.profilers, continuous.accuracy]
 PARTS = {part.__name__: part for part in (*USUAL_PARTS, capture.memleak)}
 
 

@@ -20,6 +20,11 @@ def memory_of(pid: int) -> int:
     return 0
 
 
+def memory_of_daemon(daemon: Daemon) -> int:
+    """With its workers. The holder of the probes shares the daemon's memory."""
+    return sum(memory_of(pid) for pid in with_descendants(daemon.process.pid) if name_of(pid) != "leakd-probes")
+
+
 def capture_once(setup: Setup, seconds: int) -> tuple[float, float]:
     """The seconds from the capture's end to its report, and the most MiB that leakd held."""
     with Daemon("--watch-only") as daemon, Process([*setup.train_step().command[:-1], 3600]) as job:
@@ -29,9 +34,7 @@ def capture_once(setup: Setup, seconds: int) -> tuple[float, float]:
             end = time.monotonic() + seconds
             most = 0
             while capture.running():
-                # The holder of the probes shares the daemon's memory.
-                pids = [pid for pid in with_descendants(daemon.process.pid) if name_of(pid) != "leakd-probes"]
-                most = max(most, sum(map(memory_of, pids)))
+                most = max(most, memory_of_daemon(daemon))
                 time.sleep(0.05)
             late = time.monotonic() - end
             capture.report()
