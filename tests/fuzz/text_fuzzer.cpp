@@ -149,8 +149,8 @@ bool fuzz(std::string_view input) {
 std::vector<std::string> seeds() {
   const std::string id(64, 'a');
   return {
-      ("stat\n7 (a) b) S 1 0 7 0 -1 64 0 0 0 0 0 0 0 0 20 0 1 0 100 4096 25 0 1 2 28672 0 0 0 0 0 0 0 0 0 17 "
-       "0 0 0 0 0 0 0 0 0 0 0 9 0\n"),
+      "stat\n7 (a) b) S 1 0 7 0 -1 64 0 0 0 0 0 0 0 0 20 0 1 0 100 4096 25 0 1 2 28672 0 0 0 0 0 0 0 0 0 17 "
+      "0 0 0 0 0 0 0 0 0 0 0 9 0\n",
       "status\nName:\tjob\nTgid:\t7\nUid:\t1000\t0\t0\t0\nGroups:\t4 27\nVmSize:\t 5000 kB\nRssAnon:\t 100 kB\n"
       "RssShmem:\t 20 kB\nVmSwap:\t 3 kB\n",
       "clocks\n61.25 0.50 0.10 1/200 4121\n",
