@@ -93,6 +93,8 @@ std::map<uint32_t, ObjectShare> share_growth(const ObjectGrowth& growth, std::sp
     // Half a sample is held back for the lines that no sample has met.
     const double each = 1 / (static_cast<double>(type.stacks.size()) + type.doubted + 0.5);
     for (const uint32_t stack : type.stacks) {
+      // One of a queue's entries can reach the proving age while the job is held up.
+      if (type.stacks.size() > 1 && std::ranges::count(type.stacks, stack) == 1) continue;
       ObjectShare& share = shares[stack];
       add_scaled(share.bytes, type.bytes, each);
       share.objects += each * type.objects;

@@ -356,11 +356,13 @@ class ObjectShares : public testing::Test {
 
 TEST_F(ObjectShares, PartsGoWithTheirOwnersAndTypesAreDividedBySamples) {
   watch(3, 7, kDict, 2);
-  watch(1, 8, kDict, 2);
+  watch(2, 8, kDict, 2);
   watch(2, 9, kText, 2);
+  watch(1, 10, kDict, 2);
   const auto shares = share_growth(growth_, objects_);
-  EXPECT_DOUBLE_EQ(shares.at(7).bytes.back(), 224'000 * 3 / 4.5);
-  EXPECT_DOUBLE_EQ(shares.at(8).bytes.back(), 224'000 * 1 / 4.5);
+  EXPECT_DOUBLE_EQ(shares.at(7).bytes.back(), 224'000 * 3 / 6.5);
+  EXPECT_DOUBLE_EQ(shares.at(8).bytes.back(), 224'000 * 2 / 6.5);
+  EXPECT_FALSE(shares.contains(10));
   EXPECT_DOUBLE_EQ(shares.at(9).bytes.back(), 64'000 * 2 / 2.5);
 }
 
