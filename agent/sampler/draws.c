@@ -34,7 +34,7 @@ typedef struct {
 thread_local ThreadState thread_state;
 static Site sites[1 << SAMPLER_SITE_BITS];
 static Allowance favoured_allowance = {.nanoseconds_per_sample = 1 << 24, .burst = kFullTableSamples};  // 60 a second
-static Allowance common_allowance = {.nanoseconds_per_sample = 1 << 23, .burst = 1024};                 // 120
+static Allowance common_allowance = {.nanoseconds_per_sample = 1 << 24, .burst = 1024};
 static Allowance waste_allowance = {.nanoseconds_per_sample = 1 << 24, .burst = 1024};
 static _Atomic int64_t live_samples;
 

@@ -6,13 +6,15 @@
 
 #include "agent/sampler/draws.h"
 
-// A count of two bits for each 16 bytes of addresses, which repeat every 128 MiB. Neighbours share a cache line, so the
-// filter is as warm as the heap.
-enum { kFilterWords = 1 << 18 };
+// A count of two bits for each 256 bytes of addresses, which repeat every 2 GiB. A cache line serves 64 KiB of heap:
+// with finer cells, waiting for the line costs a free more than the rare false hit does.
+enum { kFilterWords = 1 << 18, kFilterCellBits = 8 };
 [[gnu::visibility("hidden")]] extern _Atomic uint64_t sample_filter[kFilterWords];
 
-static inline _Atomic uint64_t* filter_word(uint64_t address) { return &sample_filter[(address >> 9) % kFilterWords]; }
-static inline unsigned filter_shift(uint64_t address) { return (address >> 3) & 62; }
+static inline _Atomic uint64_t* filter_word(uint64_t address) {
+  return &sample_filter[(address >> (kFilterCellBits + 5)) % kFilterWords];
+}
+static inline unsigned filter_shift(uint64_t address) { return (address >> (kFilterCellBits - 1)) & 62; }
 
 static inline bool may_be_sampled(uint64_t address) {
   const uint64_t word = atomic_load_explicit(filter_word(address), memory_order_relaxed);

@@ -46,6 +46,8 @@ class Job:
     threads: int = 1
 
 
+# Whether glibc gives a step's large blocks back turns on the heap's layout, and moves a step's time by a fifth.
+STILL_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
 SAMPLED = Tool("sampler", PRELOAD, probed=True)
 UNHEARD = Tool("sampler, no daemon", PRELOAD | {"LEAKD_DISABLE": "1"})
@@ -73,8 +75,8 @@ def turn(process: Process, steps: int) -> tuple[float, float]:
 def pair_of(job: Job, tool: Tool) -> Iterator[tuple[Process, Process]]:
     program, *words = job.command
     with (
-        Process(job.command, tool.base_env) as base,
-        Process([program, *tool.python_words, *words], tool.env, stderr=subprocess.DEVNULL) as traced,
+        Process(job.command, STILL_HEAP | tool.base_env) as base,
+        Process([program, *tool.python_words, *words], STILL_HEAP | tool.env, stderr=subprocess.DEVNULL) as traced,
     ):
         for process in (base, traced):
             process.expect("ready")
