@@ -142,10 +142,31 @@ static void* move_early(void* block, size_t size) {
   return moved && block ? memcpy(moved, block, size < old_size ? size : old_size) : moved;
 }
 
+// A buffer that grows by many small steps would use up the allowance and be thinned to noise. So a large one is always
+// sampled, and reported anew only when it has moved or has gained a share of its size.
+enum { kLargeBuffer = 1 << 20, kStepsPerReport = 128 };
+
+static bool is_small_step(Draw known, size_t size) {
+  return known.word && known.facts.thinning == 0 && size - known.facts.size < known.facts.size / kStepsPerReport;
+}
+
+static void* resize_large(void* block, size_t size, uint64_t call_site) {
+  const bool stays_on_record = is_small_step(look_up((uint64_t)block), size);
+  const Draw old = stays_on_record ? (Draw){} : forget((uint64_t)block);
+  void* moved = next.realloc(block, size);
+  if (stays_on_record && (moved == block || !moved)) return moved;
+  if (stays_on_record) forget((uint64_t)block);
+  if (moved) remember((uint64_t)moved, draw_certainly(size, call_site));
+  if (!moved && old.word) remember((uint64_t)block, old);
+  return moved;
+}
+
 // The result counts as a new block of the whole size, so a block is the line's that last resized it.
 SLOW_PATH void* realloc_slowly(void* block, size_t size) {
   if (is_early(block) || !find_next()) return move_early(block, size);
   if (block && thread_state.borrowing) end_borrowing(nullptr);  // it is not new, and is sampled like any other
+  if (block && size >= kLargeBuffer && size >> SAMPLER_SIZE_BITS == 0 && may_sample())
+    return resize_large(block, size, CALL_SITE);
   const Draw old = may_be_sampled((uint64_t)block) ? forget((uint64_t)block) : (Draw){};
   void* moved = next.realloc(block, size);
   if (!moved && size != 0 && old.word) remember((uint64_t)block, old);

@@ -125,6 +125,10 @@ Draw draw(size_t size, uint64_t call_site) {
   return size != 0 && size >> SAMPLER_SIZE_BITS == 0 ? thin(size, call_site) : (Draw){};
 }
 
+Draw draw_certainly(size_t size, uint64_t call_site) {
+  return (Draw){{.size = size, .site = site_of(call_site, size)}};
+}
+
 void count_birth(struct sampler_facts facts) {
   ++sites[facts.site].live;
   ++live_samples;

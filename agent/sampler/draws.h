@@ -34,6 +34,8 @@ static inline bool passes_unsampled(size_t size) {
    ((uint64_t)__builtin_dwarf_cfa() - (uint64_t)__builtin_thread_pointer() << 32))
 
 Draw draw(size_t size, uint64_t call_site);
+// For a block so large that it is sure to be a candidate.
+Draw draw_certainly(size_t size, uint64_t call_site);
 // For a candidate that is not to be sampled here.
 void skip_draw();
 // The bytes from one candidate to the next.

@@ -78,6 +78,11 @@ void remember(uint64_t address, Draw drawn) {
   leakd_sampler_mark(address, drawn.facts.size, drawn.word);
 }
 
+Draw look_up(uint64_t address) {
+  const struct sampler_slot* slot = find_slot(address);
+  return (Draw){.word = slot ? __atomic_load_n(&slot->facts, __ATOMIC_ACQUIRE) : 0};
+}
+
 Draw forget(uint64_t address) {
   struct sampler_slot* slot = address != 0 ? find_slot(address) : nullptr;
   // Of two threads that free one block, only one finds the facts.

@@ -26,6 +26,8 @@ void add_to_filter(uint64_t address);
 
 // Call it once the block exists.
 void remember(uint64_t address, Draw drawn);
+// What is remembered of a live block.
+Draw look_up(uint64_t address);
 // Call it before the block is freed, as another thread may then get its address. Gives what was remembered.
 Draw forget(uint64_t address);
 
