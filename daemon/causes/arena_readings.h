@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "daemon/causes/page_map.h"
 #include "daemon/census/heap_census.h"
 #include "daemon/diagnose/fragmentation.h"
+#include "daemon/target/page_map.h"
 
 namespace leakd {
 

@@ -11,8 +11,8 @@
 namespace leakd {
 namespace {
 
-constexpr double kRollupShareOfTime = 0.05;
-constexpr double kRollupsPerSpan = 16;
+constexpr double kCountingShareOfTime = 0.05;
+constexpr double kCountsPerSpan = 16;
 constexpr double kLeastShareOfCause = 0.03;
 constexpr double kLeastShareForFaults = 0.1;
 constexpr double kFewestPlainMappings = 3;
@@ -110,8 +110,8 @@ void CauseStudy::read_copies_if_due() {
   if (!inheritance) return;
   copies_.observe(inheritance->shared_bytes, inheritance->faults);
   copy_readings_.push_back({now, copies_.copied_bytes()});
-  copies_due_ = now + std::max((monotonic_now() - now) / kRollupShareOfTime,
-                               (now - copy_readings_.front().time) / kRollupsPerSpan);
+  copies_due_ = now + std::max((monotonic_now() - now) / kCountingShareOfTime,
+                               (now - copy_readings_.front().time) / kCountsPerSpan);
 }
 
 // Zero unless it went on in both halves.

@@ -1,1 +1,1 @@
-leakd_library(target SOURCES target.cpp LINKS leakd_common)
+leakd_library(target SOURCES page_map.cpp target.cpp LINKS leakd_common)

@@ -12,6 +12,7 @@
 #include <future>
 #include <ranges>
 
+#include "daemon/target/page_map.h"
 #include "daemon/watch/procfs.h"
 
 namespace leakd {
@@ -144,8 +145,15 @@ std::optional<Inheritance> read_inheritance(const Target& target) {
   const auto stat =
       open_file("stat", O_RDONLY, target.proc_directory()).and_then([](const Fd& file) { return ProcFs::stat(file); });
   if (!stat || !stat->forked_only) return std::nullopt;
-  const auto kibibytes = number_after(read_file("smaps_rollup", target.proc_directory()).value_or(""), "Shared_Dirty:");
-  return kibibytes.transform([&](uint64_t shared) { return Inheritance{shared << 10, stat->faults}; });
+  auto pages = PageMap::open(target);
+  const auto mappings = target.mappings();
+  if (!pages || !mappings) return std::nullopt;
+  Inheritance inheritance{.faults = stat->faults};
+  for (const Mapping& mapping : *mappings) {
+    if (mapping.writable && !mapping.shared)
+      inheritance.shared_bytes += pages->inherited_bytes({mapping.start, mapping.end});
+  }
+  return target.image_alive() ? std::optional(inheritance) : std::nullopt;
 }
 
 }  // namespace leakd

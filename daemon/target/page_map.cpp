@@ -1,4 +1,4 @@
-#include "daemon/causes/page_map.h"
+#include "daemon/target/page_map.h"
 
 #include <sys/mman.h>
 
@@ -12,9 +12,11 @@ constexpr uint64_t kInRam = uint64_t{1} << 63;
 constexpr uint64_t kInSwap = uint64_t{1} << 62;
 constexpr uint64_t kFileOrShared = uint64_t{1} << 61;
 constexpr uint64_t kGuardRegion = uint64_t{1} << 58;  // which also shows as swapped
+constexpr uint64_t kExclusive = uint64_t{1} << 56;
 constexpr uint64_t kFrame = (uint64_t{1} << 55) - 1;
 constexpr uint64_t kWindowPages = 2048;
 constexpr uint64_t kMostWindows = 128;
+constexpr uint64_t kMostInheritedWindows = 8192;
 
 // Of the one page that stands in wherever memory has only been read. 0 where frames are hidden.
 uint64_t find_zero_frame() {
@@ -27,10 +29,10 @@ uint64_t find_zero_frame() {
   return found ? entry & kFrame : 0;
 }
 
-uint64_t count_anonymous(std::span<const uint64_t> entries) {
+uint64_t count_anonymous(std::span<const uint64_t> entries, uint64_t unwanted_flags) {
   static const uint64_t zero_frame = find_zero_frame();
-  return std::ranges::count_if(entries, [](uint64_t entry) {
-    return (entry & (kInRam | kInSwap)) != 0 && (entry & (kFileOrShared | kGuardRegion)) == 0 &&
+  return std::ranges::count_if(entries, [&](uint64_t entry) {
+    return (entry & (kInRam | kInSwap)) != 0 && (entry & (kFileOrShared | kGuardRegion | unwanted_flags)) == 0 &&
            (zero_frame == 0 || (entry & kFrame) != zero_frame);
   });
 }
@@ -50,14 +52,20 @@ std::span<const uint64_t> PageMap::entries(uint64_t address, uint64_t pages) {
   return std::span(buffer_).first(std::max<ssize_t>(bytes, 0) / sizeof(uint64_t));
 }
 
-uint64_t PageMap::anonymous_bytes(AddressRange range) {
+uint64_t PageMap::anonymous_bytes(AddressRange range) { return count(range, kMostWindows, 0); }
+
+uint64_t PageMap::inherited_bytes(AddressRange range) {
+  return count(range, kMostInheritedWindows, kExclusive | kInSwap);
+}
+
+uint64_t PageMap::count(AddressRange range, uint64_t most_windows, uint64_t unwanted_flags) {
   const uint64_t pages = (range.end - range.start + kPageBytes - 1) / kPageBytes;
-  const uint64_t stride = std::max(kWindowPages, (pages + kMostWindows - 1) / kMostWindows);
+  const uint64_t stride = std::max(kWindowPages, (pages + most_windows - 1) / most_windows);
   uint64_t resident = 0;
   for (uint64_t first = 0; first < pages; first += stride) {
     const uint64_t part = std::min(stride, pages - first);
     const uint64_t seen = std::min(part, kWindowPages);
-    resident += count_anonymous(entries(range.start + first * kPageBytes, seen)) * part / seen;
+    resident += count_anonymous(entries(range.start + first * kPageBytes, seen), unwanted_flags) * part / seen;
   }
   return resident * kPageBytes;
 }
