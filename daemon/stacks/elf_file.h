@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/typed_reads.h"
 #include "daemon/stacks/worker.h"
 
 namespace leakd {
@@ -27,7 +28,7 @@ struct ElfWorkers {
 //
 // A probe in the middle of an instruction would corrupt code that others run. So symbols, offsets and bytes come from a
 // parser that has seen this file alone: only whoever could rewrite the code anyway has a say in where probes go.
-class ElfFile {
+class ElfFile : public TypedReads {
  public:
   using Symbol = ElfSymbol;
 
@@ -68,21 +69,7 @@ class ElfFile {
 
   // By file offset. Returns how many bytes could be read.
   size_t read(uint64_t offset, std::span<std::byte> into) const;
-
-  template <typename T>
-  std::optional<T> read(uint64_t offset) const {
-    T value;
-    if (read(offset, std::as_writable_bytes(std::span(&value, 1))) != sizeof value) return std::nullopt;
-    return value;
-  }
-
-  // Shorter than `count` where the file ends first.
-  template <typename T>
-  std::vector<T> read_array(uint64_t offset, size_t count) const {
-    std::vector<T> values(count);
-    values.resize(read(offset, std::as_writable_bytes(std::span(values))) / sizeof(T));
-    return values;
-  }
+  using TypedReads::read;
 
   template <typename What>
   Result<typename What::Answer> ask(Worker& worker, const What& what) const {

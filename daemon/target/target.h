@@ -10,6 +10,7 @@
 
 #include "common/fd.h"
 #include "common/result.h"
+#include "common/typed_reads.h"
 
 namespace leakd {
 
@@ -31,7 +32,7 @@ struct Mapping {
 
 // Read-only access to one program image of one process. It never follows an exec or a recycled pid: after
 // either, reads fail. Any thread may call it.
-class Target {
+class Target : public TypedReads {
  public:
   static Result<Target> open(pid_t pid);
   static Result<Target> open_at(pid_t pid, Result<Fd> proc);  // by its folder in /proc
@@ -56,13 +57,7 @@ class Target {
 
   // Returns how many bytes could be read, from the first on.
   size_t read(uint64_t address, std::span<std::byte> into) const;
-
-  template <typename T>
-  std::optional<T> read(uint64_t address) const {
-    T value;
-    if (read(address, std::as_writable_bytes(std::span(&value, 1))) != sizeof value) return std::nullopt;
-    return value;
-  }
+  using TypedReads::read;
 
   // How much of a range is in RAM or swap, from 0 to 1. A long range is sampled.
   double resident_share(uint64_t address, uint64_t size) const;

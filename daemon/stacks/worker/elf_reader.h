@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "common/typed_reads.h"
 #include "daemon/stacks/elf_summary.h"
 
 namespace leakd {
 
 // A program, library or debug file. It is read piecemeal with pread and never mapped, as its owner may truncate or
 // overwrite it at any time. Addresses are the file's own virtual addresses.
-class ElfReader {
+class ElfReader : public TypedReads {
  public:
   struct Section {
     std::string name;
@@ -41,21 +42,7 @@ class ElfReader {
 
   // By file offset. Returns how many bytes could be read.
   size_t read(uint64_t offset, std::span<std::byte> into) const;
-
-  template <typename T>
-  std::optional<T> read(uint64_t offset) const {
-    T value;
-    if (read(offset, std::as_writable_bytes(std::span(&value, 1))) != sizeof value) return std::nullopt;
-    return value;
-  }
-
-  // Shorter than `count` where the file ends first.
-  template <typename T>
-  std::vector<T> read_array(uint64_t offset, size_t count) const {
-    std::vector<T> values(count);
-    values.resize(read(offset, std::as_writable_bytes(std::span(values))) / sizeof(T));
-    return values;
-  }
+  using TypedReads::read;
 
   // Empty unless it ends within `limit` bytes.
   std::string read_string(uint64_t offset, size_t limit) const;
