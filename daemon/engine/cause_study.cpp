@@ -216,7 +216,9 @@ void CauseStudy::add_to(CaptureResult& result) {
       result.notes.emplace_back("The heap is too large for a census, so fragmentation goes unseen.");
     Findings& faults = lines[CauseKind::kPageFaults];
     std::erase_if(faults, [&](const Finding& line) {
-      return !line.repeated || !line.paths.front().stack.head || ranking.span < kSpanForFaults;
+      // Where small objects grow, temporaries touch the pages that those then fill.
+      const bool misleads = result.python_objects && !line.fills_block;
+      return misleads || !line.repeated || !line.paths.front().stack.head || ranking.span < kSpanForFaults;
     });
     const double scale = std::min(rest() / rate_of(faults), 1.0);
     for (Finding& line : faults) line.scale(scale);

@@ -101,7 +101,8 @@ std::optional<Seconds> ObjectAges::proving_age(double gained, const ByAge& freed
     // A queue frees whole pools in turn, so a thin sample may have met none of them yet.
     if (gained_meanwhile < kLeastPoolsExpected * unseen_per_pool) break;
     if (freed_older <= kMostFreedPerGained * gained_meanwhile) {
-      return (static_cast<double>(age) + 1.25) * between_looks;
+      // Lives of up to age + 1.15 looks pass that test, and a queue's get longer whenever its job is held up.
+      return (1.75 * static_cast<double>(age) + 1.5) * between_looks;
     }
   }
   return std::nullopt;

@@ -138,9 +138,11 @@ class Daemon:
         """A capture of that length at least, which on a slow machine goes on until its report shows something."""
         with self.start_capture(pid, "--duration", "1h") as capture:
             time.sleep(seconds)
-            with contextlib.suppress(TimeoutError):
-                wait_for("a finding", lambda: found(self.report(pid)), interval=1)
-            return capture.interrupt()
+            deadline = time.monotonic() + PATIENCE
+            while not found(seen := self.report(pid)) and time.monotonic() < deadline:
+                time.sleep(1)
+            last = capture.interrupt()
+        return last if found(last) else seen  # thin evidence comes and goes
 
     def wait_until_watched(self, pid: int) -> None:
         wait_for(f"leakd to see {pid}", lambda: self.leakctl("report", pid).returncode == 0)

@@ -11,6 +11,7 @@ static void* volatile blocks[kBlocks];
 int main(void) {
   setbuf(stdin, NULL);
   setbuf(stdout, NULL);
+  for (int i = 0; i < kBlocks; ++i) blocks[i] = NULL;  // or filling it would be growth
   puts("ready");
   getchar();
   for (int i = 0; i < kBlocks; ++i) {

@@ -313,9 +313,9 @@ TEST_P(Python, AgesTellALeakFromTheQueuesBesideIt) {
     throw std::runtime_error(name + " has not gained");
   };
   EXPECT_NEAR(kind("Alone").gained.back(), 18 * 500, 1);
-  EXPECT_EQ(kind("Alone").proving_age, Seconds(1.25));
+  EXPECT_EQ(kind("Alone").proving_age, Seconds(1.5));
   EXPECT_NEAR(kind("BesideShortQueue").gained.back(), 18 * 500, 50);
-  EXPECT_EQ(kind("BesideShortQueue").proving_age, Seconds(4.25));
+  EXPECT_EQ(kind("BesideShortQueue").proving_age, Seconds(6.75));
   EXPECT_EQ(kind("BesideLongQueue").proving_age, std::nullopt);
 }
 
