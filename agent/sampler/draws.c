@@ -10,6 +10,7 @@
 
 enum {
   kDeathsPerSurvivor = 4,  // a site stays in favour while a fifth of its samples last
+  kForgivenDeaths = 6,     // or a site of which half lasts could lose favour by bad luck at its start
   kThinningPerStrike = 3,
   kMostUnprovenThinning = 4,
   kSamplesPerThinning = 64,  // past an allowance's burst
@@ -87,7 +88,8 @@ static Draw thin(size_t size, uint64_t call_site) {
   const uint64_t index = site_of(call_site, size);
   const int64_t now = coarse_nanoseconds();
   const int64_t live = PEEK(sites[index].live);
-  const int64_t earned = kThinningPerStrike * larger(PEEK(sites[index].wasted) - kDeathsPerSurvivor * live, 0);
+  const int64_t earned =
+      kThinningPerStrike * larger(PEEK(sites[index].wasted) - kForgivenDeaths - kDeathsPerSurvivor * live, 0);
   const int64_t common = thinning_of(&common_allowance, now);
   // A large program has thousands of sites, and trying each at the full rate would slow its first minutes.
   const int64_t unproven = live == 0 ? smaller(thinning_of(&waste_allowance, now), kMostUnprovenThinning) : 0;
