@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench import capture, continuous, gpu, scale, symbols, watch
+from bench import capture, compare, continuous, gpu, scale, symbols, watch
 from bench.measure import Setup
 from harness import BUILD
 from harness.workloads import Workloads, python_with
@@ -29,7 +29,8 @@ def api(setup: Setup) -> None:
 
 USUAL_PARTS = [capture.capture, capture.python, symbols.symbols, watch.watch, watch.budget, gpu.gpu, api, ledger, trend]
 USUAL_PARTS += [scale.scale, continuous.sampler, continuous.training, continuous.profilers, continuous.accuracy]
-PARTS = {part.__name__: part for part in (*USUAL_PARTS, capture.memleak)}
+USUAL_PARTS += [compare.compare]
+PARTS = {part.__name__: part for part in (*USUAL_PARTS, capture.memleak, compare.emulated)}
 
 
 def machine() -> str:
@@ -44,7 +45,9 @@ def main() -> None:
         epilog="parts:\n" + "\n".join(f"  {name:<11}{part.__doc__}" for name, part in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("parts", nargs="*", metavar="PART", help="what to measure (default: all but memleak)")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help="what to measure (default: all but memleak and emulated)"
+    )
     parser.add_argument("--quick", action="store_true", help="one short round: shows that it runs, and little more")
     parser.add_argument("--list", action="store_true", help="only name the parts that would run")
     arguments = parser.parse_args()

@@ -8,12 +8,11 @@ import subprocess
 import tempfile
 import termios
 import time
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
 from harness.api import Api, connect
-from harness.daemon import Daemon
+from harness.daemon import Daemon, http_get
 from harness.processes import Process, resident_bytes, wait_for
 from harness.workloads import Workloads
 
@@ -83,15 +82,9 @@ def measure(workloads: Workloads, rounds: int) -> None:
             wait_for("every process to be seen", lambda: api.GetStatus().processes > PROCESSES)
             capture_every_stack(api, job)
             status, subject = api.GetStatus(), {"pid": job.pid}
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-            def scrape() -> bytes:
-                with direct.open(f"http://{status.metrics_address}/metrics") as reply:
-                    return bytes(reply.read())
-
             profile = api.GetProfile(subject=subject)
             stacks = sum(1 for sample in profile.samples if sample.frames) + profile.omitted_stacks
-            exported = scrape().count(b"\nleakd_job_info")
+            exported = daemon.scrape().count("\nleakd_job_info")
             print(f"{status.processes} processes in {status.jobs} jobs, {exported} of them exported; {stacks} stacks")
             print(f"{'ms; goal: 100':<40}{'median':>10}{'most':>10}")
             print_time("ListJobs", api.ListJobs, rounds)
@@ -101,7 +94,9 @@ def measure(workloads: Workloads, rounds: int) -> None:
             print_time("GetReport by pid", lambda: api.GetReport(subject=subject), rounds)
             print_time("GetReport by name", lambda: api.GetReport(subject={"name": "many_stacks"}), rounds)
             print_time("GetProfile", lambda: api.GetProfile(subject=subject), rounds)
-            print_time("a scrape", scrape, rounds, pause=1.1)  # a sooner one would be answered from the last
+            print_time(
+                "a scrape", lambda: http_get(status.metrics_address, "/metrics"), rounds, pause=1.1
+            )  # a sooner one would be answered from the last
             print_time("leakctl top, first draw; goal: 200", lambda: draw_top_once(daemon), rounds)
             print(f"  the daemon holds {resident_bytes(daemon.process.pid) / 2**20:.0f} MiB")
 

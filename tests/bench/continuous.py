@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.measure import Setup
+from bench.peers import with_memray
 from harness.daemon import Daemon
 from harness.processes import Process, is_probed, wait_for
 from harness.sampler import PRELOAD, SAMPLER, measure_known_lines
@@ -59,9 +60,8 @@ HEAPTRACK = Tool(
 
 
 def memray() -> Tool:
-    (packages,) = python_with("memray").parents[1].glob("lib/*/site-packages")
     words = ("-m", "memray", "run", "--quiet", "--native", "--no-compress", "--force", "--output", "/dev/null")
-    return Tool("memray --native", {"PYTHONPATH": str(packages)}, python_words=words)
+    return Tool("memray --native", with_memray(), python_words=words)
 
 
 def turn(process: Process, steps: int) -> tuple[float, float]:

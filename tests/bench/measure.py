@@ -4,8 +4,9 @@ import contextlib
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from harness.processes import Process
+from harness.processes import Process, name_of, with_descendants
 from harness.workloads import Workloads, python_with
 
 # Traces a pid for as long as the `with` block lasts.
@@ -19,6 +20,21 @@ def untraced(_: int) -> contextlib.AbstractContextManager[object]:
 def figure(line: str, name: str) -> float:
     """From a line such as "pairs=12 mean_ns=5.4"."""
     return float(dict(field.split("=") for field in line.split())[name])
+
+
+def memory_of(pid: int) -> int:
+    """Its share of resident pages, and all of its copies of sections, of which it touches only some."""
+    with contextlib.suppress(OSError):
+        fields = dict(line.split()[:2] for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()[1:])
+        maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+        copies = [line.split()[0].split("-") for line in maps if "memfd:sections" in line]
+        return int(fields.get("Pss:", 0)) * 1024 + sum(int(end, 16) - int(start, 16) for start, end in copies)
+    return 0
+
+
+def memory_of_family(parent: int) -> int:
+    """With its descendants. The holder of leakd's probes shares the daemon's memory."""
+    return sum(memory_of(pid) for pid in with_descendants(parent) if name_of(pid) != "leakd-probes")
 
 
 @dataclass(frozen=True)

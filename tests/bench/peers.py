@@ -3,11 +3,12 @@
 import contextlib
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness import BUILD
 from harness.processes import Process, libc_code, wait_for
+from harness.workloads import python_with
 
 
 @contextlib.contextmanager
@@ -32,9 +33,9 @@ def kernel_headers() -> Path:
 
 
 @contextlib.contextmanager
-def memleak(pid: int) -> Iterator[None]:
+def memleak(pid: int, options: Iterable[object] = (3600,)) -> Iterator[Process]:
     """BCC memleak with its defaults, except that it is spared the work of printing."""
-    command = ["/usr/bin/python3", "/usr/sbin/memleak-bpfcc", "-p", pid, 3600]
+    command = ["/usr/bin/python3", "-u", "/usr/sbin/memleak-bpfcc", "-p", pid, *options]
     unprobed = previous = libc_code(pid)
     with Process(command, env={"BCC_KERNEL_SOURCE": str(kernel_headers())}, stderr=subprocess.PIPE) as tracer:
 
@@ -46,5 +47,11 @@ def memleak(pid: int) -> Iterator[None]:
             before, previous = previous, libc_code(pid)
             return before == previous != unprobed
 
-        wait_for("memleak to attach", attached, interval=2)
-        yield
+        wait_for("memleak to attach", attached, timeout=900, interval=2)
+        yield tracer
+
+
+def with_memray() -> dict[str, str]:
+    """The environment in which any job can import memray."""
+    (packages,) = python_with("memray").parents[1].glob("lib/*/site-packages")
+    return {"PYTHONPATH": str(packages)}

@@ -3,8 +3,7 @@
 import time
 from pathlib import Path
 
-from bench.measure import Setup
-from bench.symbols import memory_of_daemon
+from bench.measure import Setup, memory_of_family
 from harness.daemon import Daemon
 from harness.processes import Process
 from harness.workloads import marked_line
@@ -36,7 +35,7 @@ def measure(setup: Setup, kind: str, count: int) -> str:
             while (report := daemon.report(pid))["verdict"] != "VERDICT_LEAK":
                 if time.monotonic() - began > LONGEST_WAIT:
                     return f"no line in {LONGEST_WAIT} s; the longest pause was {longest_pause(job)} ms"
-                most = max(most, memory_of_daemon(daemon))
+                most = max(most, memory_of_family(daemon.process.pid))
                 time.sleep(0.5)
             line = report["findings"][0]["line"]
             if (Path(line["file"]).name, line["line"]) != marked_line("large_job.c"):

@@ -1,28 +1,11 @@
 """What naming a PyTorch job's stacks costs leakd, from a cold start of its workers."""
 
-import contextlib
 import statistics
 import time
-from pathlib import Path
 
-from bench.measure import Setup
+from bench.measure import Setup, memory_of_family
 from harness.daemon import Daemon
-from harness.processes import Process, name_of, with_descendants
-
-
-def memory_of(pid: int) -> int:
-    """Its share of resident pages, and all of its copies of sections, of which it touches only some."""
-    with contextlib.suppress(OSError):
-        fields = dict(line.split()[:2] for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()[1:])
-        maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
-        copies = [line.split()[0].split("-") for line in maps if "memfd:sections" in line]
-        return int(fields.get("Pss:", 0)) * 1024 + sum(int(end, 16) - int(start, 16) for start, end in copies)
-    return 0
-
-
-def memory_of_daemon(daemon: Daemon) -> int:
-    """With its workers. The holder of the probes shares the daemon's memory."""
-    return sum(memory_of(pid) for pid in with_descendants(daemon.process.pid) if name_of(pid) != "leakd-probes")
+from harness.processes import Process
 
 
 def capture_once(setup: Setup, seconds: int) -> tuple[float, float]:
@@ -34,7 +17,7 @@ def capture_once(setup: Setup, seconds: int) -> tuple[float, float]:
             end = time.monotonic() + seconds
             most = 0
             while capture.running():
-                most = max(most, memory_of_daemon(daemon))
+                most = max(most, memory_of_family(daemon.process.pid))
                 time.sleep(0.05)
             late = time.monotonic() - end
             capture.report()

@@ -4,9 +4,7 @@ import re
 import time
 from pathlib import Path
 
-from harness.workloads import PLUGINS, marked_line
-
-OWN_FRAMES = 4  # a marked line may call a helper or two of the workload's own, which then allocates
+from harness.workloads import marked_line, own_lines
 
 
 def place(frame):
@@ -19,9 +17,7 @@ def has_a_cause(report):
 
 def assert_first_finding_is_marked(report, workload):
     assert report["findings"], report["notes"]
-    own_files = {Path(workload).name, PLUGINS.get(workload)}
-    own = [place(frame) for frame in report["findings"][0]["stack"] if place(frame)[0] in own_files]
-    assert marked_line(workload) in own[:OWN_FRAMES]
+    assert marked_line(workload) in own_lines(map(place, report["findings"][0]["stack"]), workload)
 
 
 def assert_blames_marked_line(report, workload):

@@ -4,24 +4,16 @@ import json
 import re
 import shutil
 import socket
-import urllib.parse
-import urllib.request
 
 import pytest
 
 from harness import BUILD, LEAKD, ROOT, gpu
 from harness.cgroups import memory_cgroup
-from harness.daemon import run
-from harness.processes import PATIENCE, is_probed, wait_for
+from harness.daemon import http_get, run
+from harness.processes import is_probed, wait_for
 
 MONITORING = BUILD / "monitoring/usr"
 RULES = ROOT / "deploy/prometheus/leakd.rules.yml"
-
-
-def get(address, path, **query):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{address}{path}?{urllib.parse.urlencode(query)}", timeout=PATIENCE) as reply:
-        return reply.read().decode()
 
 
 def promtool(*words, **options):
@@ -71,14 +63,14 @@ def test_a_leak_reaches_alertmanager_and_each_panel_of_the_dashboard(cgroup, sta
     prometheus = serve("prometheus", config, "--storage.tsdb.path=series")
 
     def query(expression):
-        return json.loads(get(prometheus, "/api/v1/query", query=expression))["data"]["result"]
+        return json.loads(http_get(prometheus, "/api/v1/query", query=expression))["data"]["result"]
 
-    (alert,) = wait_for("an alert", lambda: json.loads(get(alertmanager, "/api/v2/alerts")), interval=1)
+    (alert,) = wait_for("an alert", lambda: json.loads(http_get(alertmanager, "/api/v2/alerts")), interval=1)
     expected = {"alertname": "LeakdJobNearLimit", "job_id": f"session:{job.pid}", "name": "steady_leak"}
     assert alert["labels"].items() >= expected.items()
     wait_for("the line to be found", lambda: query('ALERTS{alertname="LeakdJobLeaks"}'), interval=1)
     wait_for("its cost to show", lambda: query("leakd_probe_cost_seconds_total > 0"), interval=1)
-    text = get(exporter, "/metrics")
+    text = http_get(exporter, "/metrics")
     promtool("check", "metrics", input=text)
     documented = set(re.findall(r"^\| `(\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE))
     served = set(re.findall(r"^# TYPE ((?:leakd|process)_\w+)", text, re.MULTILINE))
@@ -109,7 +101,7 @@ def test_a_jobs_pools_are_summed_by_device(start, workloads, start_daemon, conne
     assert (job.worst_pid, job.summary.memory, job.summary.device) == (leaking.pid, api.v1.MEMORY_POOL, gpu.uuid(0))
     (device,) = (account for account in job.summary.accounts if account.memory == api.v1.MEMORY_GPU)
     assert device.used_bytes == job.summary.gpu_bytes == sum(rank.summary.gpu_bytes for rank in job.processes) > 0
-    text = get(api.GetStatus().metrics_address, "/metrics")
+    text = http_get(api.GetStatus().metrics_address, "/metrics")
     promtool("check", "metrics", input=text)
     pool = f'job_id="{job.id}",memory="pool",device="{gpu.uuid(0)}",allocator="PyTorch"'
     assert f'leakd_job_verdict{{{pool},verdict="leak"}} 1' in text
@@ -128,8 +120,8 @@ def test_a_name_stays_text_and_no_command_line_is_a_label(start, workloads, star
     program = shutil.copy(workloads.compiled("sudden_need.c"), tmp_path / 'a"} 1\nforged{b="\\\x1b')
     job = start(program, 20, "--password=hunter2")
     exporter = start_daemon("--watch-only", metrics="127.0.0.1:0").status()["metrics_address"]
-    wait_for("the job's series", lambda: f'"session:{job.pid}"' in get(exporter, "/metrics"))
-    text = get(exporter, "/metrics")
+    wait_for("the job's series", lambda: f'"session:{job.pid}"' in http_get(exporter, "/metrics"))
+    text = http_get(exporter, "/metrics")
     promtool("check", "metrics", input=text)
     assert "forged" in text
     assert not re.search(r"^forged|\x1b|hunter2", text, re.MULTILINE)
@@ -144,7 +136,7 @@ def test_a_taken_port_stops_nothing_and_is_used_once_it_is_free(start_daemon):
         assert status["metrics_address"] == ""
         assert f"{address} is taken" in daemon.log()
     wait_for("the exporter", lambda: daemon.status()["metrics_address"] == address, interval=0.5)
-    assert "leakd_processes" in get(address, "/metrics")
+    assert "leakd_processes" in http_get(address, "/metrics")
 
 
 def scrape_as(uid, host, port):

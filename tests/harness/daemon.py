@@ -7,6 +7,8 @@ import signal
 import subprocess
 import tempfile
 import time
+import urllib.parse
+import urllib.request
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +24,12 @@ WITHOUT_DAEMON = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs empty /run &
 
 def run(*command: object, **options: Any) -> subprocess.CompletedProcess[str]:
     return subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+def http_get(address: str, path: str, **query: object) -> str:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://{address}{path}?{urllib.parse.urlencode(query)}", timeout=PATIENCE) as reply:
+        return str(reply.read().decode())
 
 
 class Capture(Process):
@@ -121,6 +129,9 @@ class Daemon:
     def status(self) -> Json:
         return dict(json.loads(self.output("status", "--json")))
 
+    def scrape(self) -> str:
+        return http_get(self.status()["metrics_address"], "/metrics")
+
     def report(self, pid: int) -> Json:
         return dict(json.loads(self.output("report", pid, "--json")))
 
@@ -135,14 +146,13 @@ class Daemon:
             return capture.report()
 
     def capture_until(self, pid: int, seconds: float, found: Callable[[Json], object]) -> Json:
-        """A capture of that length at least, which on a slow machine goes on until its report shows something."""
+        """A capture of that length at least, which on a slow machine goes on until three reports in a row agree."""
         with self.start_capture(pid, "--duration", "1h") as capture:
-            time.sleep(seconds)
-            deadline = time.monotonic() + PATIENCE
-            while not found(seen := self.report(pid)) and time.monotonic() < deadline:
+            time.sleep(max(seconds - 2, 0))
+            deadline, in_a_row = time.monotonic() + PATIENCE, 0
+            while (in_a_row := in_a_row + 1 if found(self.report(pid)) else 0) < 3 and time.monotonic() < deadline:
                 time.sleep(1)
-            last = capture.interrupt()
-        return last if found(last) else seen  # thin evidence comes and goes
+            return capture.interrupt()
 
     def wait_until_watched(self, pid: int) -> None:
         wait_for(f"leakd to see {pid}", lambda: self.leakctl("report", pid).returncode == 0)

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness import BUILD, ROOT
@@ -27,6 +28,11 @@ def marked_line(name: str) -> tuple[str, int]:
     lines = enumerate(source.read_text().splitlines(), 1)
     (number,) = (number for number, line in lines if re.search(r"(#|//) LEAK$", line))
     return source.name, number
+
+
+def own_lines(stack: Iterable[tuple[str, int]], name: str) -> list[tuple[str, int]]:
+    """A stack's innermost lines in a workload. A marked line may call a helper or two, which then allocates."""
+    return [line for line in stack if line[0] in (Path(name).name, PLUGINS.get(name))][:4]
 
 
 class Workloads:

@@ -45,6 +45,16 @@ install_venv() {
   touch "$venv/installed"
 }
 
+# unpack_kernel VERSION META_PACKAGE: for a QEMU guest.
+unpack_kernel() {
+  local folder=build/kernels/$1 package
+  [[ -d $folder/boot ]] && return
+  step "Unpacking Linux $1 in $folder"
+  mkdir -p "$folder"
+  package=$(apt-cache depends "$2" | awk '/Depends: linux-image/ { print $2; exit }')
+  (cd "$folder" && apt-get download -qq "$package" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
+}
+
 # build_targets TARGET...
 build_targets() {
   command -v cmake >/dev/null || die "there is no cmake. leakd needs CMake 4.4 and GCC 16 on PATH."
