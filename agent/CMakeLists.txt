@@ -15,7 +15,6 @@ function(leakd_sampler name wraps_operators)
   add_library(${name} MODULE
     sampler/allocator.c sampler/draws.c sampler/python.c sampler/samples.c sampler/start.c sampler/torch.c ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_features(${name} PRIVATE c_std_23)
   target_compile_definitions(${name} PRIVATE _GNU_SOURCE WRAPS_OPERATORS=${wraps_operators})
   # It runs inside malloc, in any job, so it overrides the build's flags: no sanitizer, and no checks that call libc.
   target_compile_options(${name} PRIVATE -O2 -g0 -Wall -Wextra -Wshadow -Wno-parentheses -fno-sanitize=all

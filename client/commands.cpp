@@ -5,19 +5,19 @@
 #include <csignal>
 #include <thread>
 
-#include "client/alert_text.h"
-#include "client/answer.h"
-#include "client/connection.h"
+#include "client/base/answer.h"
+#include "client/base/connection.h"
+#include "client/base/interrupts.h"
+#include "client/base/terminal.h"
 #include "client/doctor.h"
-#include "client/history_text.h"
-#include "client/interrupts.h"
-#include "client/json.h"
 #include "client/launch.h"
 #include "client/presentation.h"
 #include "client/private_daemon.h"
 #include "client/progress_line.h"
-#include "client/status_text.h"
-#include "client/terminal.h"
+#include "client/text/alert_text.h"
+#include "client/text/history_text.h"
+#include "client/text/json.h"
+#include "client/text/status_text.h"
 #include "client/top/top.h"
 
 namespace leakd::client {

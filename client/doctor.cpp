@@ -8,11 +8,11 @@
 #include <charconv>
 #include <csignal>
 
-#include "client/answer.h"
-#include "client/checks_text.h"
-#include "client/json.h"
+#include "client/base/answer.h"
+#include "client/base/terminal.h"
 #include "client/private_daemon.h"
-#include "client/terminal.h"
+#include "client/text/checks_text.h"
+#include "client/text/json.h"
 #include "common/fd.h"
 
 namespace leakd::client {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/arguments.h"
+#include "client/options/arguments.h"
 
 namespace leakd::client {
 

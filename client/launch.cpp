@@ -7,14 +7,14 @@
 #include <random>
 
 #include "agent/sampler/contract.h"
-#include "client/answer.h"
-#include "client/phrases.h"
+#include "client/base/answer.h"
+#include "client/base/terminal.h"
 #include "client/preload.h"
 #include "client/presentation.h"
 #include "client/private_daemon.h"
-#include "client/report_text.h"
 #include "client/supervisor.h"
-#include "client/terminal.h"
+#include "client/text/phrases.h"
+#include "client/text/report_text.h"
 #include "common/clock.h"
 
 namespace leakd::client {
@@ -49,7 +49,9 @@ uint64_t announce_run() {
   return run;
 }
 
-ExitCode summarize(uint64_t run, const rusage& usage, const Arguments& arguments, PrivateDaemon& private_daemon) {
+// A job that was too brief to be sampled has no leak. One that could not be sampled has not been checked.
+ExitCode summarize(uint64_t run, bool preloaded, const rusage& usage, const Arguments& arguments,
+                   PrivateDaemon& private_daemon) {
   // The daemon may have been restarted meanwhile.
   const auto daemon =
       private_daemon.started() ? private_daemon.connect() : Connection::open(arguments.endpoints.front());
@@ -59,7 +61,7 @@ ExitCode summarize(uint64_t run, const rusage& usage, const Arguments& arguments
   if (!report && report.error().kind == CallError::kNotFound) {
     tell(std::format("nothing was sampled, as no process with the sampler lasted long enough. The peak was {}.",
                      amount(static_cast<uint64_t>(usage.ru_maxrss) << 10)));
-    return kAnswered;
+    return preloaded ? kAnswered : kFailed;
   }
   if (!report) return complain({report.error().kind, "there is no summary: " + report.error().message});
 
@@ -82,7 +84,8 @@ Result<std::pair<int, ExitCode>> run_job(const Arguments& arguments) {
   if (!followed && !arguments.no_summary) tell("there will be no summary: " + followed.error().message);
 
   const uint64_t run = followed ? announce_run() : 0;
-  if (const auto preloaded = preload_sampler(arguments.job_command[0]); !preloaded) {
+  const auto preloaded = preload_sampler(arguments.job_command[0]);
+  if (!preloaded) {
     tell(std::format("{} is not sampled: {}.", arguments.job_command[0], preloaded.error().message));
   }
   if ((!followed && !private_daemon.started()) || arguments.no_summary) {
@@ -92,8 +95,9 @@ Result<std::pair<int, ExitCode>> run_job(const Arguments& arguments) {
   return supervisor.run(arguments.job_command).transform([&](const Supervisor::Ending& ending) {
     supervisor.stand_down();
     std::signal(SIGPIPE, SIG_IGN);
-    return std::pair(ending.status,
-                     followed && ending.started ? summarize(run, ending.usage, arguments, private_daemon) : kAnswered);
+    return std::pair(ending.status, followed && ending.started
+                                        ? summarize(run, preloaded.has_value(), ending.usage, arguments, private_daemon)
+                                        : kAnswered);
   });
 }
 

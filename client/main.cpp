@@ -1,5 +1,5 @@
-#include "client/arguments.h"
 #include "client/commands.h"
+#include "client/options/arguments.h"
 
 int main(int argc, char** argv) {
   const auto arguments = leakd::client::parse_arguments(argc, argv);

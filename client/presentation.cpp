@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "client/answer.h"
+#include "client/base/answer.h"
+#include "client/base/terminal.h"
 #include "client/formats/page.h"
 #include "client/formats/stack_formats.h"
-#include "client/json.h"
-#include "client/profile_text.h"
-#include "client/report_text.h"
-#include "client/terminal.h"
+#include "client/text/json.h"
+#include "client/text/profile_text.h"
+#include "client/text/report_text.h"
 
 namespace leakd::client {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "client/arguments.h"
-#include "client/connection.h"
+#include "client/base/connection.h"
+#include "client/options/arguments.h"
 
 namespace leakd::client {
 

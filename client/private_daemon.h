@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <stop_token>
 
-#include "client/connection.h"
+#include "client/base/connection.h"
 #include "common/fd.h"
 
 namespace leakd::client {

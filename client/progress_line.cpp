@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "client/phrases.h"
-#include "client/terminal.h"
+#include "client/base/terminal.h"
+#include "client/text/phrases.h"
 
 namespace leakd::client {
 namespace {

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <array>
 
-#include "client/terminal.h"
+#include "client/base/terminal.h"
 #include "common/fd.h"
 
 namespace leakd::client {

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "client/exit_code.h"
+#include "client/base/exit_code.h"
 #include "common/result.h"
 
 namespace leakd::client {

@@ -12,6 +12,7 @@ pkg_check_modules(bpf REQUIRED IMPORTED_TARGET libbpf)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++ protobuf)
 pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
+set_target_properties(PkgConfig::ncurses PROPERTIES INTERFACE_COMPILE_OPTIONS "") # _GNU_SOURCE implies them
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)

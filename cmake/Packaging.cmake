@@ -21,7 +21,7 @@ install(PROGRAMS deploy/slurm/epilog.sh DESTINATION libexec/leakd RENAME slurm-e
 install(DIRECTORY proto deploy/container deploy/grafana deploy/kubernetes deploy/prometheus DESTINATION share/leakd
   PATTERN CMakeLists.txt EXCLUDE PATTERN *.test.yml EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/leakd)
-install(FILES README.md CHANGELOG.md DESTINATION share/doc/leakd)
+install(FILES README.md CHANGELOG.md SECURITY.md DESTINATION share/doc/leakd)
 install(FILES LICENSE DESTINATION share/doc/leakd RENAME copyright)
 
 set(CPACK_GENERATOR DEB TGZ)

@@ -4,4 +4,5 @@ foreach(part IN ITEMS target sandbox config nvml watch census stacks python ledg
 endforeach()
 
 add_executable(leakd main.cpp options.cpp service_manager.cpp)
-target_link_libraries(leakd PRIVATE leakd_serve CLI11::CLI11 PkgConfig::systemd)
+leakd_target(leakd leakd_serve CLI11::CLI11 PkgConfig::systemd)
+leakd_runs_once(leakd)

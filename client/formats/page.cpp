@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <ranges>
 
-#include "client/advice.h"
-#include "client/evidence_text.h"
 #include "client/formats/stack_formats.h"
-#include "client/frame_text.h"
-#include "client/json.h"
-#include "client/phrases.h"
-#include "client/profile_text.h"
-#include "client/report_text.h"
-#include "client/sampling_text.h"
-#include "client/spans.h"
+#include "client/text/advice.h"
+#include "client/text/evidence_text.h"
+#include "client/text/frame_text.h"
+#include "client/text/json.h"
+#include "client/text/phrases.h"
+#include "client/text/profile_text.h"
+#include "client/text/report_text.h"
+#include "client/text/sampling_text.h"
+#include "client/text/spans.h"
 #include "common/text.h"
 
 namespace leakd::client {

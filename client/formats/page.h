@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "client/connection.h"
+#include "client/base/connection.h"
 #include "leakd/v1/leakd.pb.h"
 
 namespace leakd::client {

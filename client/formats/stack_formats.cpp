@@ -9,10 +9,10 @@
 #include <map>
 #include <ranges>
 
-#include "client/frame_text.h"
-#include "client/phrases.h"
-#include "client/profile_text.h"
-#include "client/short_name.h"
+#include "client/text/frame_text.h"
+#include "client/text/phrases.h"
+#include "client/text/profile_text.h"
+#include "client/text/short_name.h"
 #include "common/text.h"
 
 namespace leakd::client {

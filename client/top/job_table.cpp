@@ -5,8 +5,8 @@
 #include <ranges>
 #include <tuple>
 
-#include "client/cells.h"
-#include "client/phrases.h"
+#include "client/text/cells.h"
+#include "client/text/phrases.h"
 #include "common/text.h"
 
 namespace leakd::client {

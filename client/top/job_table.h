@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "client/table.h"
+#include "client/text/table.h"
 #include "leakd/v1/leakd.pb.h"
 
 namespace leakd::client {

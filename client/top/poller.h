@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "client/connection.h"
+#include "client/base/connection.h"
 #include "common/seconds.h"
 
 namespace leakd::client {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <cwchar>
 
-#include "client/spans.h"
+#include "client/text/spans.h"
 
 #define NCURSES_NOMACROS
 #include <curses.h>

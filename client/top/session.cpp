@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "client/top/orders.h"
+#include "client/options/orders.h"
 #include "common/text.h"
 
 namespace leakd::client {

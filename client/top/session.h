@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "client/connection.h"
+#include "client/base/connection.h"
 #include "client/top/job_table.h"
 #include "client/top/keys.h"
 

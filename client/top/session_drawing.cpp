@@ -2,12 +2,12 @@
 #include <cmath>
 #include <ranges>
 
-#include "client/frame_text.h"
-#include "client/phrases.h"
-#include "client/profile_text.h"
-#include "client/report_text.h"
-#include "client/spans.h"
-#include "client/top/orders.h"
+#include "client/options/orders.h"
+#include "client/text/frame_text.h"
+#include "client/text/phrases.h"
+#include "client/text/profile_text.h"
+#include "client/text/report_text.h"
+#include "client/text/spans.h"
 #include "client/top/session.h"
 #include "common/text.h"
 

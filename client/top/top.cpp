@@ -6,12 +6,12 @@
 #include <future>
 #include <ranges>
 
-#include "client/answer.h"
-#include "client/interrupts.h"
-#include "client/json.h"
-#include "client/phrases.h"
-#include "client/report_text.h"
-#include "client/terminal.h"
+#include "client/base/answer.h"
+#include "client/base/interrupts.h"
+#include "client/base/terminal.h"
+#include "client/text/json.h"
+#include "client/text/phrases.h"
+#include "client/text/report_text.h"
 #include "client/top/poller.h"
 #include "client/top/screen.h"
 #include "client/top/session.h"

@@ -1,6 +1,6 @@
 #include "client/formats/page.h"
 #include "client/formats/stack_formats.h"
-#include "client/profile_text.h"
+#include "client/text/profile_text.h"
 #include "tests/unit/client/messages.h"
 
 namespace leakd::client {

@@ -3,12 +3,12 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "client/alert_text.h"
-#include "client/checks_text.h"
-#include "client/history_text.h"
-#include "client/json.h"
-#include "client/report_text.h"
-#include "client/status_text.h"
+#include "client/text/alert_text.h"
+#include "client/text/checks_text.h"
+#include "client/text/history_text.h"
+#include "client/text/json.h"
+#include "client/text/report_text.h"
+#include "client/text/status_text.h"
 #include "tests/unit/client/messages.h"
 
 namespace leakd::client {

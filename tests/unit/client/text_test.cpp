@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "client/short_name.h"
+#include "client/text/short_name.h"
 
 namespace leakd::client {
 namespace {

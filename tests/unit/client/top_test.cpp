@@ -1,7 +1,7 @@
 #include <random>
 
-#include "client/cells.h"
-#include "client/spans.h"
+#include "client/text/cells.h"
+#include "client/text/spans.h"
 #include "client/top/session.h"
 #include "tests/unit/client/messages.h"
 
