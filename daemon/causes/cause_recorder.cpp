@@ -20,6 +20,7 @@ constexpr Seconds kPatienceWithoutMappings{20};
 constexpr Seconds kFilledAtBirth{2};
 constexpr double kSamplesPerSecond = 1500;  // of faults, and as many of the other acts
 constexpr size_t kMostFaultedPages = 16384;
+constexpr int kEventsPerRenewal = 128;
 constexpr Seconds kCostOfCall{0.5e-6};
 constexpr Seconds kCostOfFault{0.1e-6};
 
@@ -100,7 +101,11 @@ void CauseRecorder::run(const std::stop_token& stop) {
 
 void CauseRecorder::read_events() {
   now_ = elapsed();
-  probes_->ring().drain([this](std::span<const std::byte> record) { on_event(record); });
+  // On a busy machine, unwinding a full ring of faults can outlast the lease.
+  probes_->ring().drain([this, count = 0](std::span<const std::byte> record) mutable {
+    if (++count % kEventsPerRenewal == 0) probes_->renew();
+    on_event(record);
+  });
   // After a lost act, an address may have passed to another line unseen.
   if (const uint64_t lost = probes_->tally().lost_acts; std::exchange(lost_acts_, lost) != lost) {
     regions_ = {};

@@ -154,6 +154,12 @@ void Capture::start_study(Program& program) {
 
 // A study takes censuses and samples faults, so a leak that is plainly the heap's goes without one.
 void Capture::add_causes(Program& program, const Recording& recording, CaptureResult& result) {
+  if (study() != nullptr && study()->ended() && !recording.ending) {  // it lost its lease
+    const Effort spent = study()->effort();
+    earlier_ += {.cost = spent.cost, .lost_events = spent.lost_events};
+    study_.reset();
+    return start_study(program);
+  }
   if (study() != nullptr) return study()->add_to(result);
   const double growth =
       std::max(result.resident_bytes_per_second, (1 - result.cost_share) * order_.watched_bytes_per_second);

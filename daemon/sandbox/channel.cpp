@@ -11,6 +11,7 @@ namespace leakd {
 namespace {
 
 thread_local std::function<void()> waiting_errand;
+thread_local Seconds errand_due;
 
 struct Attachment {
   alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> bytes{};
@@ -39,7 +40,11 @@ bool Patience::await(int descriptor, short event) {
     const Seconds began = monotonic_now();
     const int ready = poll(&wanted, 1, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(turn).count()));
     left -= std::min(turn, monotonic_now() - began);
-    if (waiting_errand && ready <= 0) waiting_errand();
+    // By the clock, as many short waits add up too.
+    if (waiting_errand && monotonic_now() >= errand_due) {
+      waiting_errand();
+      errand_due = monotonic_now() + kBetweenErrands;
+    }
     if (ready > 0) return true;
   }
   return false;

@@ -1,16 +1,17 @@
 """Growth that is not in the heap's blocks: its cause, its line, and that the remedy which leakd prints stops it."""
 
 import contextlib
+import os
 import re
+import signal
 import time
-import urllib.request
 from pathlib import Path
 
 import pytest
 
 from checks import has_a_cause, place
 from harness.cgroups import memory_cgroup
-from harness.processes import Process, children, wait_for
+from harness.processes import Process, children, name_of, wait_for
 from harness.workloads import SOURCES, python_with
 
 STEPS_PER_SECOND = 50
@@ -65,6 +66,15 @@ def test_names_the_line_that_maps(start_case, daemon, case):
     (finding,) = report["findings"]
     assert (place(finding["line"]), finding["memory"]) == (marked("mappings.c", case), "MEMORY_MAPPING")
     assert finding["bytes_per_second"] == pytest.approx(40 * KIB * STEPS_PER_SECOND, rel=0.3)
+
+
+def test_a_study_that_loses_its_probes_begins_again(start_case, daemon):
+    pid, _ = start_case("mappings.c", "raw")
+    with daemon.start_capture(pid, "--duration", "1h"):
+        holders = [child for child in children(daemon.process.pid) if name_of(child) == "leakd-probes"]
+        os.kill(min(holders), signal.SIGKILL)  # the study starts before the heap's probes
+        report = daemon.wait_for_verdict(pid, "LEAK")
+    assert place(report["findings"][0]["line"]) == marked("mappings.c", "raw")
 
 
 def test_addresses_that_hold_no_memory_are_no_growth(start_case, daemon):
@@ -172,7 +182,7 @@ def test_splits_three_causes_at_their_true_rates(start_case, start_daemon):
     truths = {"BLOCKS": ("block", 24), "MAPPINGS": ("mapping", 40), "SHARED_MEMORY": ("shared", 32)}
     lines = {finding["cause"].removeprefix("KIND_"): place(finding["line"]) for finding in report["findings"]}
     assert lines == {kind: marked("several.c", mark) for kind, (mark, _) in truths.items()}
-    metrics = urllib.request.urlopen(f"http://{daemon.status()['metrics_address']}/metrics").read().decode()
+    metrics = daemon.scrape()
     for kind, (_, kibibytes) in truths.items():
         truth = pytest.approx(kibibytes * KIB * STEPS_PER_SECOND, rel=0.15)
         assert causes(report)[kind]["bytes_per_second"] == truth
