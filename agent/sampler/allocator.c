@@ -150,14 +150,20 @@ static bool is_small_step(Draw known, size_t size) {
   return known.word && known.facts.thinning == 0 && size - known.facts.size < known.facts.size / kStepsPerReport;
 }
 
+// A block that cannot be resized is still the job's.
+static void* resize_off_record(void* block, size_t size) {
+  const Draw old = may_be_sampled((uint64_t)block) ? forget((uint64_t)block) : (Draw){};
+  void* moved = next.realloc(block, size);
+  if (!moved && size != 0 && old.word) remember((uint64_t)block, old);
+  return moved;
+}
+
 static void* resize_large(void* block, size_t size, uint64_t call_site) {
   const bool stays_on_record = is_small_step(look_up((uint64_t)block), size);
-  const Draw old = stays_on_record ? (Draw){} : forget((uint64_t)block);
-  void* moved = next.realloc(block, size);
-  if (stays_on_record && (moved == block || !moved)) return moved;
+  void* moved = stays_on_record ? next.realloc(block, size) : resize_off_record(block, size);
+  if (!moved || (stays_on_record && moved == block)) return moved;
   if (stays_on_record) forget((uint64_t)block);
-  if (moved) remember((uint64_t)moved, draw_certainly(size, call_site));
-  if (!moved && old.word) remember((uint64_t)block, old);
+  remember((uint64_t)moved, draw_certainly(size, call_site));
   return moved;
 }
 
@@ -167,9 +173,7 @@ SLOW_PATH void* realloc_slowly(void* block, size_t size) {
   if (block && thread_state.borrowing) end_borrowing(nullptr);  // it is not new, and is sampled like any other
   if (block && size >= kLargeBuffer && size >> SAMPLER_SIZE_BITS == 0 && may_sample())
     return resize_large(block, size, CALL_SITE);
-  const Draw old = may_be_sampled((uint64_t)block) ? forget((uint64_t)block) : (Draw){};
-  void* moved = next.realloc(block, size);
-  if (!moved && size != 0 && old.word) remember((uint64_t)block, old);
+  void* moved = resize_off_record(block, size);
   return passes_unsampled(size) ? moved : drawn_for(moved, size, CALL_SITE);
 }
 

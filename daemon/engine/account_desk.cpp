@@ -91,10 +91,9 @@ void AccountDesk::start_monitor(ProcessState& process, Followed& followed) {
     OwnMemory& memory = registry_.own_memory();
     if (!memory.has_room_for(2 * OwnMemory::kForCapture) || !memory.promise(OwnMemory::kForStandingProbes))
       return fail(Failure::kBusy, "leakd is near its own memory cap, so it waits for probes");
-    return Target::pin(process.id.pid);
+    return registry_.pin(process);
   }();
-  // Only now is it certain which process was opened.
-  if (registry_.find_living(process.id.pid, {}).value_or(nullptr) != &process) return;
+  if (!target && target.error().kind == Failure::kNotFound) return;
   const auto started = std::move(target).and_then([&](Target opened) {
     return unless_out_of_threads([&] -> Result<> {
       followed.monitor = std::make_unique<AccountMonitor>(std::move(opened), *dispatcher_.tracing(),

@@ -13,28 +13,27 @@
 namespace leakd {
 namespace {
 
-using Event = AlertEvent<v1::Alert>;
+using Event = AlertEvent<OwnedAlert>;
 
 // Numbers from the clock keep rising across restarts, so a client cannot mistake a new alert for one that it has had.
 uint64_t first_sequence_now() {
   return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-v1::Alert stamped(v1::Alert alert) {
-  set_time(*alert.mutable_time(), std::chrono::system_clock::now());
-  return alert;
+OwnedAlert stamped(OwnedAlert owned) {
+  set_time(*owned.alert.mutable_time(), std::chrono::system_clock::now());
+  return owned;
 }
 
-v1::Alert alert_about(v1::Suspect suspect, const std::string& job, bool whole_job) {
-  v1::Alert alert;
-  *alert.mutable_suspect() = std::move(suspect);
-  alert.set_job(job);
-  alert.set_whole_job(whole_job);
-  return stamped(std::move(alert));
+OwnedAlert alert_about(v1::Suspect suspect, const std::string& job) {
+  OwnedAlert owned{.owner = owner_of(suspect.process())};
+  *owned.alert.mutable_suspect() = std::move(suspect);
+  owned.alert.set_job(job);
+  return stamped(std::move(owned));
 }
 
 v1::Alert to_message(const Event& event) {
-  v1::Alert alert = event.payload;
+  v1::Alert alert = event.payload.alert;
   alert.set_sequence(event.sequence);
   alert.set_id(event.id);
   alert.set_change(std::array{v1::Alert::CHANGE_RAISED, v1::Alert::CHANGE_UPDATED,
@@ -47,8 +46,8 @@ v1::Alert to_message(const Event& event) {
 void log(const Event* happened) {
   if (happened == nullptr) return;
   const Event& event = *happened;
-  const v1::Suspect& suspect = event.payload.suspect();
-  const std::string who = std::format("{}{} (pid {})", event.payload.whole_job() ? "the job of " : "",
+  const v1::Suspect& suspect = event.payload.alert.suspect();
+  const std::string who = std::format("{}{} (pid {})", event.payload.alert.whole_job() ? "the job of " : "",
                                       printable(suspect.process().name()), suspect.process().pid());
   if (event.change == AlertChange::kResolved) return spdlog::info("{}: {}", who, event.reason);
   if (suspect.verdict() < v1::VERDICT_GROWING && suspect.has_seconds_left()) {
@@ -89,7 +88,7 @@ bool AlertDesk::review(ProcessId id, Seconds now) {
                            .line = line != nullptr ? describe_line(*line) : "",
                            .bytes_per_second = conclusion.bytes_per_second,
                            .time_left = left_of(time_left)};
-  log(alerts_.report(now, key, state, [&] { return alert_about(suspect_of(*process), process->identity.job, false); }));
+  log(alerts_.report(now, key, state, [&] { return alert_about(suspect_of(*process), process->identity.job); }));
   return alerts_.knows(key);
 }
 
@@ -114,15 +113,20 @@ void AlertDesk::review_job(const std::string& id, Seconds now) {
                            .bytes_per_second = job->memory.trend().bytes_per_second,
                            .time_left = left_of(job->time_left)};
   log(alerts_.report(now, id, state, [&] {
-    return alert_about(suspect_of(*job, *registry_.at(std::ranges::min(job->members, {}, &ProcessId::start_ticks))), id,
-                       true);
+    const ProcessState& oldest = *registry_.at(std::ranges::min(job->members, {}, &ProcessId::start_ticks));
+    OwnedAlert owned = alert_about(suspect_of(*job, oldest), id);
+    owned.alert.set_whole_job(true);
+    if (!sees_whole({.uid = oldest.identity.uid}, *job, registry_)) owned.owner.reset();
+    return owned;
   }));
 }
 
-Result<AlertBatch> AlertDesk::read(std::optional<uint64_t> after) const {
+Result<AlertBatch> AlertDesk::read(const Viewer& viewer, std::optional<uint64_t> after) const {
   const auto events = after ? alerts_.after(*after == 0 ? first_sequence_ - 1 : *after) : alerts_.open();
+  const auto is_seen = [&](const Event& event) { return viewer.sees_all || event.payload.owner == viewer.uid; };
   return events.transform([&](const std::vector<Event>& found) {
-    return AlertBatch{{std::from_range, found | std::views::transform(to_message)}, alerts_.last_sequence()};
+    return AlertBatch{{std::from_range, found | std::views::filter(is_seen) | std::views::transform(to_message)},
+                      alerts_.last_sequence()};
   });
 }
 

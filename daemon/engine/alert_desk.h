@@ -5,6 +5,7 @@
 
 #include "daemon/diagnose/alerts.h"
 #include "daemon/engine/registry.h"
+#include "daemon/engine/viewer.h"
 #include "leakd/v1/leakd.pb.h"
 
 namespace leakd {
@@ -12,6 +13,11 @@ namespace leakd {
 struct AlertBatch {
   std::vector<v1::Alert> alerts;
   uint64_t resume_after = 0;
+};
+
+struct OwnedAlert {
+  v1::Alert alert;
+  std::optional<uid_t> owner;  // of all that it described when it was written
 };
 
 // Turns the states of processes and jobs into alerts, and logs them. Not thread-safe.
@@ -25,7 +31,7 @@ class AlertDesk {
   void review_job(const std::string& id, Seconds now);
 
   // Without a number, the open alerts. With 0, all since the daemon started.
-  Result<AlertBatch> read(std::optional<uint64_t> after) const;
+  Result<AlertBatch> read(const Viewer& viewer, std::optional<uint64_t> after) const;
   uint64_t last_sequence() const { return alerts_.last_sequence(); }
 
   // What grows now, the nearest to its limit first.
@@ -36,7 +42,7 @@ class AlertDesk {
 
   Registry& registry_;
   uint64_t first_sequence_;
-  Alerts<v1::Alert> alerts_;
+  Alerts<OwnedAlert> alerts_;
 };
 
 }  // namespace leakd

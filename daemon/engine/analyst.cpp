@@ -5,19 +5,20 @@
 
 #include "common/clock.h"
 #include "common/units.h"
+#include "daemon/census/glibc_layout.h"
 #include "daemon/diagnose/fragmentation.h"
+#include "daemon/target/page_map.h"
 
 namespace leakd {
 namespace {
 
 // The extent of glibc's arenas, whether in use or free.
 std::optional<double> heap_bytes(const Target& target) {
-  constexpr uint64_t kThreadHeapAlignment = 64 << 20;
   const auto mappings = target.mappings();
   if (!mappings) return std::nullopt;
   uint64_t bytes = 0;
   for (const Mapping& mapping : *mappings) {
-    const bool thread_heap = mapping.path.empty() && mapping.writable && mapping.start % kThreadHeapAlignment == 0;
+    const bool thread_heap = mapping.path.empty() && mapping.writable && mapping.start % glibc::kThreadHeapBytes == 0;
     if (thread_heap || mapping.path == "[heap]") bytes += mapping.end - mapping.start;
   }
   return static_cast<double>(bytes);
@@ -55,8 +56,9 @@ double Analyst::resident_share(StackId stack, const Holding& holding) {
   if (subject_ != SUBJECT_HEAP) return 1;
   double resident = 0;
   double total = 0;
+  auto pages = PageMap::open(program_.target);
   for (const auto& [address, size] : holding.examples) {
-    resident += static_cast<double>(size) * program_.target.resident_share(address, size);
+    resident += static_cast<double>(size) * (pages ? pages->resident_share(address, size) : 1);
     total += static_cast<double>(size);
   }
   double& share = resident_shares_.try_emplace(stack, 1).first->second;

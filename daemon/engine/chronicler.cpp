@@ -53,8 +53,10 @@ LiveStacks stacks_of(const ProcessState& process, const v1::Report& report) {
   if (focus.account != nullptr && explanation && explanation->capture->profile) {
     return explanation->capture->profile->as_in(report, report.memory(), report.device());
   }
-  const auto& profile =
-      process.profile || !process.sampled.findings ? process.profile : process.sampled.findings->profile;
+  // The sampler has seen more than any capture, but for what only a capture could explain.
+  const auto& sampled = process.sampled.findings;
+  const bool by_sampler = sampled && sampled->profile && (sampled->blame || !explanation || !process.profile);
+  const auto& profile = by_sampler ? sampled->profile : process.profile;
   return profile ? profile->as_in(report, v1::MEMORY_HEAP, "") : LiveStacks();
 }
 

@@ -81,12 +81,8 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   if (!registry_.own_memory().promise(OwnMemory::kForCapture)) {
     return fail(Failure::kBusy, "leakd is near its own memory cap; wait for other captures to end, or raise the cap");
   }
-  auto target = Target::pin(pid);
+  auto target = registry_.pin(process);
   if (!target) return std::unexpected(target.error());
-  // Only now is it certain which process was opened.
-  if (registry_.find_living(pid, {}).value_or(nullptr) != &process) {
-    return fail(Failure::kNotFound, "process {} has ended", pid);
-  }
 
   order.allocators = registry_.config().allocators;
   order.causes.left_files = registry_.surveyor().left_files();
@@ -102,6 +98,8 @@ Result<std::shared_ptr<Capture>> Dispatcher::start(ProcessState& process, Captur
   process.captures->pool.reset();
   process.captures->running_cost = {};
   registry_.activate(process.id);
+  absl::erase_if(captured_, [&](ProcessId id) { return registry_.at(id) == nullptr; });
+  captured_.insert(process.id);
   ++running_;
   return capture;
 }
@@ -176,8 +174,8 @@ void Dispatcher::stop_if_needless(ProcessState& process, Seconds now) const {
 // A job has one automatic capture at a time, and one serves all identical workers.
 Dispatcher::Turn Dispatcher::turn_in_job(ProcessState& process, const JobState& job) {
   Turn turn;
-  for (const ProcessId id : registry_.active()) {
-    if (id == process.id || !job.members.contains(id)) continue;
+  for (const ProcessId id : captured_) {
+    if (id == process.id || !job.members.contains(id) || !registry_.active().contains(id)) continue;
     const ProcessState& sibling = *registry_.at(id);
     const Explanation* found = sibling.case_file.own_explanation();
     if (found == nullptr) process.case_file.twin_retracted(id.pid);

@@ -42,6 +42,7 @@ class Dispatcher {
   Registry& registry_;
   Result<Tracing> tracing_;
   bool never_automatic_;
+  absl::btree_set<ProcessId> captured_;  // now or earlier
   size_t running_ = 0;
   Seconds last_kept_waiting_{};
 };

@@ -207,13 +207,7 @@ Result<v1::Report> Engine::capture(const Viewer& viewer, pid_t pid, const Record
 Result<AlertBatch> Engine::alerts(const Viewer& viewer, std::optional<uint64_t> after, Seconds timeout) {
   std::unique_lock lock(mutex_);
   ticked_.wait_for(lock, timeout, [&] { return after != alert_desk_.last_sequence(); });
-  auto batch = alert_desk_.read(after);
-  if (!batch) return batch;
-  std::erase_if(batch->alerts, [&](const v1::Alert& alert) {
-    const JobState* job = alert.whole_job() ? registry_.job(alert.job()) : nullptr;
-    return !viewer.sees(alert.suspect().process()) || (job != nullptr && !sees_whole(viewer, *job, registry_));
-  });
-  return batch;
+  return alert_desk_.read(viewer, after);
 }
 
 }  // namespace leakd

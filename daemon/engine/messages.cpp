@@ -142,7 +142,8 @@ void fill(v1::Job& into, const JobState& job, Registry& registry) {
   into.set_processes(job.members.size());
   auto members = job.members | std::views::transform([&](ProcessId id) { return registry.at(id); }) |
                  std::ranges::to<std::vector>();
-  std::ranges::sort(members, std::greater{}, [](const ProcessState* process) { return process->usage.total(); });
+  std::ranges::partial_sort(members, std::ranges::next(members.begin(), kMostMembers, members.end()), std::greater{},
+                            [](const ProcessState* process) { return process->usage.total(); });
   for (const ProcessState* process : members | std::views::take(kMostMembers)) {
     v1::Member& member = *into.add_members();
     member.set_pid(process->id.pid);

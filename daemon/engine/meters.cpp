@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "daemon/engine/focus.h"
 #include "daemon/engine/messages.h"
 #include "daemon/engine/rows.h"
 
@@ -15,7 +16,7 @@ v1::Account host_account_of(const JobRow& job) {
   v1::Account account;
   Seconds left = job.whole->time_left ? job.whole->time_left->left : Seconds::max();
   for (const ProcessState* process : job.members | std::views::transform(&Standing::process)) {
-    const Conclusion conclusion = process->case_file.conclude(process->trend());
+    const Conclusion conclusion = focus_on(*process, nullptr).conclusion;
     verdict = std::ranges::max(verdict, conclusion.verdict, {}, [](Verdict one) { return rank_of(message_of(one)); });
     for (const v1::Cause& cause : causes_of(conclusion)) add_rate(account, cause);
     members_rate += conclusion.bytes_per_second;

@@ -14,6 +14,15 @@ void keep_nearest(std::optional<TimeLeft>& nearest, const Limit& limit, const Tr
   if (left && (!nearest || *left < nearest->left)) nearest = {*left, limit};
 }
 
+void forget_growth(ProcessState& process) {
+  process.memory = TrendTracker(Seconds::zero());
+  process.address_space.reset();
+  process.stocks.reset();
+  process.other_limits.clear();
+  process.time_left.reset();
+  process.case_file = {};
+}
+
 }  // namespace
 
 ProcessState* Registry::at(ProcessId id) {
@@ -95,18 +104,13 @@ void Registry::retire(ProcessState& process) {
   surveyor_.forget(process.id);
   const bool notable = on_end_(process);
   leave_job(process);
-  if (notable || process.captures || process.sampled.was_probed() || process.trend().suspected) {
-    forget_oldest(ended_notable_, kMostEndedNotable);
-    ended_notable_.push_back(process.id);
-  } else {
-    forget_oldest(ended_plain_, kMostEndedPlain);
-    ended_plain_.push_back(process.id);
-  }
+  const bool worth_keeping = notable || process.captures || process.sampled.was_probed() || process.trend().suspected;
+  (worth_keeping ? ended_notable_ : ended_plain_).push_back(process.id);
 }
 
-// To make room for one more. Those that still need attention stay, as their last word may be to come.
+// Those that still need attention stay, as their last word may be to come.
 void Registry::forget_oldest(std::deque<ProcessId>& ended, size_t most) {
-  for (auto oldest = ended.begin(); ended.size() >= most && oldest != ended.end();) {
+  for (auto oldest = ended.begin(); ended.size() > most && oldest != ended.end();) {
     const ProcessId id = *oldest;
     if (active_.contains(id) || at(id)->kept) {
       ++oldest;
@@ -181,19 +185,20 @@ void Registry::poll(Seconds now) {
   unwatched_ = changes.unwatched;
   own_memory_.observe(now, watcher_.own_headroom());
   surveyor_.begin_poll(now);
-  for (const ProcessId id : changes.started) admit(id, now);
-  for (const ProcessId id : changes.replaced) {
+  forget_oldest(ended_notable_, kMostEndedNotable);
+  forget_oldest(ended_plain_, kMostEndedPlain);
+  // A request may have seen both its start and its end since the last poll.
+  const absl::btree_set<ProcessId> ended(changes.ended.begin(), changes.ended.end());
+  const auto is_news = [&](ProcessId id) { return !ended.contains(id) || at(id) == nullptr || !at(id)->ended; };
+  for (const ProcessId id : changes.started | std::views::filter(is_news)) admit(id, now);
+  for (const ProcessId id : changes.replaced | std::views::filter(is_news)) {
     ProcessState& process = admit(id, now);
     identify(process, *watcher_.identity(id), now);
-    process.memory = TrendTracker(Seconds::zero());
-    process.address_space.reset();
-    process.stocks.reset();
-    process.other_limits.clear();
+    forget_growth(process);
     surveyor_.forget(id);
     process.profile.reset();
     process.accounts = {};
     process.sampled = {};
-    process.case_file = {};
   }
   for (const ProcessId id : changes.ended) {
     if (ProcessState* process = at(id); process != nullptr && !process->ended) retire(*process);
@@ -226,13 +231,25 @@ void Registry::reconfigure(Seconds now, Config config) {
   for (ProcessState& process : processes_ | std::views::values) {
     if (process.ended || process.covered == config_.covers(process.identity)) continue;
     process.covered = !process.covered;
-    process.memory = TrendTracker(Seconds::zero());
-    process.case_file = {};
+    forget_growth(process);
   }
 }
 
 Result<ProcessState*> Registry::find_living(pid_t pid, Seconds now) {
   return watcher_.find(pid).transform([&](ProcessId id) { return &admit(id, now); });
+}
+
+bool sees_whole(const Viewer& viewer, const JobState& job, Registry& registry) {
+  return viewer.sees_all ||
+         std::ranges::all_of(job.members, [&](ProcessId id) { return viewer.sees(registry.at(id)->identity); });
+}
+
+Result<Target> Registry::pin(const ProcessState& process) {
+  const ProcessId id = process.id;
+  auto target = Target::pin(id.pid);
+  // Only now is it certain which process was opened.
+  if (target && watcher_.find(id.pid) != id) return fail(Failure::kNotFound, "process {} has ended", id.pid);
+  return target;
 }
 
 Result<ProcessState*> Registry::find(pid_t pid, Seconds now) {

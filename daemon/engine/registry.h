@@ -10,6 +10,8 @@
 #include "daemon/config/config.h"
 #include "daemon/diagnose/own_memory.h"
 #include "daemon/engine/subjects.h"
+#include "daemon/engine/viewer.h"
+#include "daemon/target/target.h"
 #include "daemon/watch/surveyor.h"
 #include "daemon/watch/watcher.h"
 
@@ -30,6 +32,9 @@ class Registry {
   // Samples memory and updates the trends.
   void poll(Seconds now);
   void reconfigure(Seconds now, Config config);
+
+  // Fails if its pid has passed to another process.
+  Result<Target> pin(const ProcessState& process);
 
   // A living process, even one that no poll has met yet.
   Result<ProcessState*> find_living(pid_t pid, Seconds now);
@@ -93,5 +98,7 @@ class Registry {
   std::deque<ProcessId> ended_notable_;
   std::deque<ProcessId> ended_plain_;
 };
+
+bool sees_whole(const Viewer& viewer, const JobState& job, Registry& registry);
 
 }  // namespace leakd

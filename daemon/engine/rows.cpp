@@ -94,11 +94,6 @@ Standing standing_of(const ProcessState& process) {
   return row;
 }
 
-bool sees_whole(const Viewer& viewer, const JobState& job, Registry& registry) {
-  return viewer.sees_all ||
-         std::ranges::all_of(job.members, [&](ProcessId id) { return viewer.sees(registry.at(id)->identity); });
-}
-
 std::optional<JobRow> job_row(const std::string& id, Registry& registry, const Viewer& viewer) {
   const JobState* job = registry.job(id);
   if (job == nullptr) return std::nullopt;

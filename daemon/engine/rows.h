@@ -32,7 +32,6 @@ struct JobRow : Standing {
 Standing standing_of(const ProcessState& process);
 std::optional<JobRow> job_row(const std::string& id, Registry& registry, const Viewer& viewer);
 std::vector<JobRow> job_rows(Registry& registry, const Viewer& viewer);
-bool sees_whole(const Viewer& viewer, const JobState& job, Registry& registry);
 
 bool precedes(const Standing& one, const Standing& other, v1::Order order);
 

@@ -35,10 +35,12 @@ bool grows_unexplained(ProcessState& process, uint64_t pool) {
   return account != nullptr && account->conclude().verdict == Verdict::kGrowing;
 }
 
+// A leak comes before a kill, as the kernel often takes a neighbour of the process that used the memory up.
 auto gravity_in_run(const ProcessState& process) {
   const SamplerFindings& findings = *process.sampled.findings;
-  return std::tuple(process.ending && process.ending->kind() == v1::Ending::KIND_OOM_KILLED,
-                    rank_of(std::max(standing_of(process).suspect.verdict(), v1::VERDICT_STEADY)),
+  const v1::Verdict verdict = std::max(standing_of(process).suspect.verdict(), v1::VERDICT_STEADY);
+  return std::tuple(verdict == v1::VERDICT_LEAK,
+                    process.ending && process.ending->kind() == v1::Ending::KIND_OOM_KILLED, rank_of(verdict),
                     findings.peak ? findings.peak->total.bytes : 0, !findings.problem.empty(), process.usage.total());
 }
 
@@ -68,10 +70,9 @@ void SamplerDesk::start_monitor(ProcessState& process, Followed& followed) {
     OwnMemory& memory = registry_.own_memory();
     if (!memory.has_room_for(2 * OwnMemory::kForCapture) || !memory.promise(dispatcher_.tracing()->ring_bytes))
       return fail(Failure::kBusy, "leakd is near its own memory cap");
-    return Target::pin(process.id.pid);
+    return registry_.pin(process);
   });
-  // Only now is it certain which process was opened.
-  if (registry_.find_living(process.id.pid, {}).value_or(nullptr) != &process) return;
+  if (!target && target.error().kind == Failure::kNotFound) return;
   const auto started = std::move(target).and_then([&](Target opened) {
     return unless_out_of_threads([&] -> Result<> {
       followed = {std::make_unique<SamplerMonitor>(std::move(opened), process.born, *dispatcher_.tracing()),

@@ -70,6 +70,23 @@ uint64_t PageMap::count(AddressRange range, uint64_t most_windows, uint64_t unwa
   return resident * kPageBytes;
 }
 
+double PageMap::resident_share(uint64_t address, uint64_t size) {
+  constexpr uint64_t kMostProbes = 61;
+  const uint64_t first = (address + kPageBytes - 1) / kPageBytes;
+  const uint64_t last = (address + size) / kPageBytes;
+  // Pages at the edges are shared with neighbours and headers, so they count as resident.
+  if (last <= first) return 1;
+  const uint64_t pages = last - first;
+  const uint64_t probes = std::min(pages, kMostProbes);
+  uint64_t absent = 0;
+  for (uint64_t probe = 0; probe < probes; ++probe) {
+    const auto entry = entries((first + (2 * probe + 1) * pages / (2 * probes)) * kPageBytes, 1);
+    if (entry.empty()) return 1;
+    absent += (entry.front() & (kInRam | kInSwap)) == 0 ? 1 : 0;
+  }
+  return 1 - static_cast<double>(absent * pages * kPageBytes) / static_cast<double>(probes * size);
+}
+
 AddressRange PageMap::page_holding(uint64_t address) {
   constexpr uint64_t kPages = kHugePageBytes / kPageBytes;
   const uint64_t start = address - address % kHugePageBytes;

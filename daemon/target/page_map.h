@@ -23,6 +23,9 @@ class PageMap {
   // it locks the job's mappings for as long as it walks one, which is 15 ms for each GiB.
   uint64_t inherited_bytes(AddressRange range);
 
+  // How much of a block is in RAM or swap, from 0 to 1. A long block is sampled.
+  double resident_share(uint64_t address, uint64_t size);
+
   // The page that the address is in, which may be a huge one.
   AddressRange page_holding(uint64_t address);
 

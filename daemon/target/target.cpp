@@ -46,7 +46,7 @@ std::optional<std::string> field_of(std::string_view status, std::string_view na
 Result<Target> Target::pin(pid_t pid) {
   auto proc = open_file(std::format("/proc/{}", pid), O_PATH | O_DIRECTORY);
   if (!proc) return open_at(pid, std::move(proc));
-  return Target(pid, std::move(*proc), {}, {});
+  return Target(pid, std::move(*proc), {});
 }
 
 Result<Target> Target::open(pid_t pid) { return pin(pid).and_then(&Target::reopen); }
@@ -55,14 +55,13 @@ Result<Target> Target::reopen() const { return open_at(pid_, open_file(".", O_PA
 
 Result<Target> Target::open_at(pid_t pid, Result<Fd> proc) {
   if (!proc) return fail(Failure::kNotFound, "no process has pid {}; check the number with ps", pid);
-  // These two descriptors stay tied to the address space that they were opened on.
+  // This descriptor stays tied to the address space that it was opened on.
   auto memory = open_file("mem", O_RDONLY, proc->get());
-  auto pages = open_file("pagemap", O_RDONLY, proc->get());
   if (!memory && memory.error().kind == Failure::kDenied) {
     return fail(Failure::kDenied, "not allowed to read process {}; run leakd as root", pid);
   }
-  if (memory && pages) {
-    Target target(pid, std::move(*proc), std::move(*memory), std::move(*pages));
+  if (memory) {
+    Target target(pid, std::move(*proc), std::move(*memory));
     if (target.image_alive()) return target;
   }
   return fail(Failure::kNotFound,
@@ -91,26 +90,6 @@ Result<Fd> Target::locate_mapped(const Mapping& mapping) const {
 
 size_t Target::read(uint64_t address, std::span<std::byte> into) const {
   return std::max<ssize_t>(0, pread(memory_.get(), into.data(), into.size(), static_cast<off_t>(address)));
-}
-
-double Target::resident_share(uint64_t address, uint64_t size) const {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
-  constexpr uint64_t kMostProbes = 61;
-  const uint64_t page = getpagesize();
-  const uint64_t first = (address + page - 1) / page;
-  const uint64_t last = (address + size) / page;
-  // Pages at the edges are shared with neighbours and headers, so they count as resident.
-  if (last <= first) return 1;
-  const uint64_t pages = last - first;
-  const uint64_t probes = std::min(pages, kMostProbes);
-  uint64_t absent = 0;
-  for (uint64_t probe = 0; probe < probes; ++probe) {
-    uint64_t entry = 0;
-    const auto at = static_cast<off_t>((first + (2 * probe + 1) * pages / (2 * probes)) * sizeof entry);
-    if (pread(pages_.get(), &entry, sizeof entry, at) != sizeof entry) return 1;
-    absent += (entry & kPresentOrSwapped) == 0 ? 1 : 0;
-  }
-  return 1 - static_cast<double>(absent * pages * page) / static_cast<double>(probes * size);
 }
 
 std::optional<uint64_t> Target::memory_bytes() const {

@@ -59,9 +59,6 @@ class Target : public TypedReads {
   size_t read(uint64_t address, std::span<std::byte> into) const;
   using TypedReads::read;
 
-  // How much of a range is in RAM or swap, from 0 to 1. A long range is sampled.
-  double resident_share(uint64_t address, uint64_t size) const;
-
   // Anonymous, shared and swapped bytes.
   std::optional<uint64_t> memory_bytes() const;
 
@@ -69,13 +66,11 @@ class Target : public TypedReads {
   std::optional<std::string> status_field(std::string_view name) const;
 
  private:
-  Target(pid_t pid, Fd proc, Fd memory, Fd pages)
-      : pid_(pid), proc_(std::move(proc)), memory_(std::move(memory)), pages_(std::move(pages)) {}
+  Target(pid_t pid, Fd proc, Fd memory) : pid_(pid), proc_(std::move(proc)), memory_(std::move(memory)) {}
 
   pid_t pid_;
   Fd proc_;
   Fd memory_;
-  Fd pages_;
 };
 
 }  // namespace leakd

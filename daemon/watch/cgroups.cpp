@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "daemon/watch/printable.h"
+#include "daemon/watch/clipped.h"
 #include "daemon/watch/procfs.h"
 
 namespace leakd {
@@ -130,7 +130,7 @@ std::optional<Limit> CgroupFs::v1_limit(const std::string& path, uint64_t swap_r
   };
   const uint64_t limit_with_swap = number(path, "memory.memsw.limit_in_bytes").value_or(kUnlimited);
   return Limit{
-      "cgroup " + printable(path), limit,
+      "cgroup " + clipped(path), limit,
       std::min(room(limit, "memory.usage_in_bytes") + swap_room, room(limit_with_swap, "memory.memsw.usage_in_bytes"))};
 }
 
@@ -141,7 +141,7 @@ std::optional<Limit> CgroupFs::v2_limit(const std::string& path, uint64_t swap_r
   if (limit >= kUnlimited) return std::nullopt;
   const uint64_t droppable = sum_of(text(path, "memory.stat"), {"active_file ", "inactive_file ", "slab_reclaimable "});
   const uint64_t held = excess(number(path, "memory.current").value_or(0), droppable);
-  return Limit{"cgroup " + printable(path) + (limit < hard ? " (memory.high)" : ""), limit,
+  return Limit{"cgroup " + clipped(path) + (limit < hard ? " (memory.high)" : ""), limit,
                excess(limit, held) + swap_room};
 }
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "common/path.h"
-#include "daemon/watch/printable.h"
+#include "daemon/watch/clipped.h"
 
 namespace leakd {
 namespace {
@@ -100,7 +100,7 @@ std::string pod_in(std::string_view part) {
 // Slurm's v2 plugin may name a job's cgroup by its SLUID in place of "job_<number>".
 std::string slurm_job_in(std::string_view part, std::string_view parent) {
   if (part.starts_with("job_") && made_of(part.substr(4), "0123456789")) return std::string(part.substr(4));
-  return parent.ends_with("slurmstepd.scope") && part != "system" ? printable(part) : "";
+  return parent.ends_with("slurmstepd.scope") && part != "system" ? clipped(part) : "";
 }
 
 bool may_be_delegated(std::string_view part) {
@@ -123,7 +123,7 @@ void find_units(std::string_view path, Units& units) {
     if (under_slurm) note(units.slurm_job, slurm_job_in(part, parent));
     note(units.pod, pod_in(part));
     note(units.container, container_in(part));
-    if (part.ends_with(".service") && !part.starts_with("user@")) note(units.service, printable(part));
+    if (part.ends_with(".service") && !part.starts_with("user@")) note(units.service, clipped(part));
     if (named || may_be_delegated(part)) trusted = false;
     under_slurm |= part.starts_with("slurm") || part.ends_with("slurmstepd.scope");
     parent = part;
@@ -139,8 +139,8 @@ Units units_of(const CgroupPaths& paths) {
 }  // namespace
 
 void name_process(Identity& identity, const Claims& claims, const std::string& kernel_name) {
-  identity.name = printable(name_of(claims.arguments, kernel_name), kLongestName);
-  identity.command = printable(claims.arguments.empty() ? kernel_name : absl::StrJoin(claims.arguments, " "));
+  identity.name = clipped(name_of(claims.arguments, kernel_name), kLongestName);
+  identity.command = clipped(claims.arguments.empty() ? kernel_name : absl::StrJoin(claims.arguments, " "));
   identity.node_count = claims.node_count;
   identity.rank = claims.rank;
   identity.opted_out = claims.opted_out;
@@ -149,7 +149,7 @@ void name_process(Identity& identity, const Claims& claims, const std::string& k
 std::string place_process(Identity& identity, const CgroupPaths& paths, const std::string& claimed_slurm_job,
                           pid_t session, const CgroupPaths& own) {
   const Units units = units_of(paths);
-  identity.cgroup = printable(paths.memory.size() > 1 || paths.systemd.empty() ? paths.memory : paths.systemd);
+  identity.cgroup = clipped(paths.memory.size() > 1 || paths.systemd.empty() ? paths.memory : paths.systemd);
   identity.container = units.container.name;
   identity.pod = units.pod.name;
   identity.slurm_job = made_of(units.slurm_job.name, "0123456789") ? units.slurm_job.name : claimed_slurm_job;

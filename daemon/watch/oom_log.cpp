@@ -6,7 +6,7 @@
 #include <array>
 #include <filesystem>
 
-#include "daemon/watch/printable.h"
+#include "daemon/watch/clipped.h"
 #include "daemon/watch/procfs.h"
 
 namespace leakd {
@@ -69,7 +69,7 @@ void OomRecords::add_kill(std::string_view text, Seconds time) {
     kill.limit = "machine";
     kill.limit_bytes = machine_bytes();
   } else if (preamble_.victim == *pid || (preamble_.whole_group && time - preamble_.time < kLongestGroupKill)) {
-    kill.limit = "cgroup " + printable(preamble_.cgroup);
+    kill.limit = "cgroup " + clipped(preamble_.cgroup);
     kill.limit_bytes = preamble_.limit_bytes;
   }
   if (kills_.size() == kMostKills) kills_.pop_front();

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "daemon/watch/printable.h"
+#include "daemon/watch/clipped.h"
 
 namespace leakd {
 namespace {
@@ -17,7 +17,7 @@ std::string look_up(uid_t uid) {
   passwd* found = nullptr;
   std::array<char, 16384> buffer;
   getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? printable(found->pw_name) : std::to_string(uid);
+  return found != nullptr ? clipped(found->pw_name) : std::to_string(uid);
 }
 
 }  // namespace

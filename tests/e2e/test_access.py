@@ -110,6 +110,18 @@ def test_a_shared_job_shows_each_user_only_their_part(start, program, daemon, co
     assert len(root.GetReport(subject=subject).job.members) == 1 + len(children(job.pid))
 
 
+def test_the_alert_of_a_shared_job_stays_hidden_after_its_end(start, program, daemon, connect):
+    become = "setpriv --reuid {0} --regid {0} --clear-groups".format
+    workers = f'while sleep 0.5; do {become(OTHER)} "$0" 2 <&3 & done'
+    job = start("sh", "-c", f"exec 3<&0; {workers} & exec {become(ONE)} sleep 1000", program("sudden_need.c", "worker"))
+    (alert,) = wait_for("the alert", daemon.alerts, interval=1)
+    assert (alert["whole_job"], alert["suspect"]["process"]["uid"]) == (True, ONE)
+    job.kill()
+    wait_for("its end", lambda: not daemon.alerts())
+    assert [*connect(daemon).StreamAlerts(after_sequence=0)]
+    assert [*connect(daemon, ONE).StreamAlerts(after_sequence=0)] == []
+
+
 def test_a_privileged_program_is_hidden_from_the_user_who_started_it(start, program, daemon, connect):
     # The kernel makes a program that its user may not read undumpable, as it does one that is setuid.
     unreadable = program("sudden_need.c", "unreadable")

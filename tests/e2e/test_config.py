@@ -70,3 +70,6 @@ def test_an_excluded_process_is_left_alone_until_a_reload(start_workload, start_
     daemon.config.write_text("")
     daemon.process.signal(signal.SIGHUP)
     wait_for("both to be suspects", lambda: suspects() == {included.pid, excluded.pid})
+    daemon.config.write_text('[[exclude]]\nname = ["steady_*"]\n')
+    daemon.process.signal(signal.SIGHUP)
+    wait_for("its time left to be dropped", lambda: suspects() == {excluded.pid})

@@ -119,6 +119,8 @@ def test_runs_what_it_cannot_sample(daemon, workloads, tmp_path):
         reply = daemon.leakctl("run", program)
         assert reply.returncode == 7
         assert re.search(f"is not sampled: .*{reason}", reply.stderr)
+    static = ["/sbin/ldconfig", "--version"]
+    assert [daemon.leakctl("run", *flags, *static).returncode for flags in ([], ["--fail-on-leak"])] == [0, 1]
 
 
 def test_starts_nothing_if_it_could_not_fail_on_a_leak(start_daemon):

@@ -119,7 +119,7 @@ def test_does_not_wait_by_the_clock_of_another_machine():
 
 
 def test_names_leaks_with_no_capture(start_daemon, start_workload):
-    daemon = start_daemon()
+    daemon = start_daemon(metrics="127.0.0.1:0")
     leaking = {name: start_workload(name, env=PRELOAD) for name in ("sliver.c", "small_objects.py", "realloc_log.c")}
     healthy = [start_workload(name, env=PRELOAD) for name in ("heavy_churn.c", "deep_queue.py")]
     for name, job in leaking.items():
@@ -128,6 +128,7 @@ def test_names_leaks_with_no_capture(start_daemon, start_workload):
         assert report["captures"] == []
     wait_for("the alerts", lambda: len(daemon.alerts()) == len(leaking))
     assert [daemon.report(job.pid)["findings"] for job in healthy] == [[], []]
+    assert len(re.findall(r'leakd_job_verdict{.*verdict="leak".*} 1', daemon.scrape())) == len(leaking)
 
 
 def test_names_a_mapping_with_no_capture(start_daemon, start, workloads):

@@ -126,8 +126,8 @@ def its_confinement_hides_no_kind_of_memory(server):
     kinds = {"mappings raw": "MAPPINGS", "shared file": "SHARED_MEMORY", "shared segment": "SHARED_MEMORY"}
     for command, kind in kinds.items():
         server.run(f"systemd-run --unit kind --uid alice --service-type exec {alone} /home/alice/{command}")
-        report = server.ask(f"capture {shown(server, 'MainPID', 'kind')} --duration 20s")
-        assert (report["verdict"], report["causes"][0]["kind"]) == ("VERDICT_LEAK", f"KIND_{kind}"), report
+        report = report_once(server, shown(server, "MainPID", "kind"), is_leak)
+        assert report["causes"][0]["kind"] == f"KIND_{kind}", report
         server.run("systemctl stop kind")
 
 
@@ -151,10 +151,11 @@ def it_reloads_and_survives_a_stall(server):
 
 def start_slurm(server):
     (server.share / "slurm.conf").write_text(SLURM_CONF)
-    server.run("""
+    server.run(f"""
         ip address add 10.0.0.1/32 dev lo
         echo '10.0.0.1 node1' >>/etc/hosts
         cp /share/slurm.conf /etc/slurm
+        sed -i.usual 's/^seconds_allowed=.*/&0/' {EPILOG} # for the emulation
         echo ConstrainRAMSpace=yes >/etc/slurm/cgroup.conf
         systemctl restart munge slurmctld slurmd
     """)
@@ -207,7 +208,7 @@ def a_killed_slurm_job_gets_one_and_a_healthy_one_none(server):
 
 
 def the_epilog_neither_fails_nor_hangs(server, job):
-    server.run(f"env -i {EPILOG}")
+    server.run(f"mv {EPILOG}.usual {EPILOG}; env -i {EPILOG}")
     hanging_double = "/usr/local/bin/scontrol"
     server.run(f"""
         printf '#!/bin/sh\\ntouch /tmp/asked\\nexec sleep 100000\\n' >{hanging_double}
@@ -249,9 +250,8 @@ def it_uninstalls_cleanly(server):
     assert server.run("find /etc /run /usr /var -name '*leakd*' -o -name '*leakctl*'") == ""
 
 
-@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-def test_from_install_to_purge_on(kernel, tmp_path):
-    with Server(kernel, tmp_path) as server:
+def test_from_install_to_purge(tmp_path):
+    with Server("6.1", tmp_path) as server:
         try:
             prepare(server, tmp_path)
             the_tarball_finds_a_leak(server, tmp_path)

@@ -163,7 +163,7 @@ TEST_F(Watch, NamesTheScriptOfAnInterpreter) {
       {{"java", "-cp", "lib", "-Xmx1g", "-jar", "/app.jar"}, "app.jar"},
       {{"/opt/trainer", "data.py"}, "trainer"},
       {{"worker: idle in /data"}, "a) b"},
-      {{"é\x1b[2J\xff"}, "é\\u{1b}[2J\\x{ff}"},
+      {{"é\x1b[2J\xff"}, "é\\x1b[2J\\xff"},
   };
   for (const auto& [arguments, name] : cases) EXPECT_EQ(identity_of({.arguments = arguments}).name, name);
   EXPECT_LT(identity_of({.arguments = {"job", std::string(100'000, 'x')}}).command.size(), 520);
