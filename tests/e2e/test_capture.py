@@ -55,10 +55,10 @@ def test_blames_nothing_in_a_healthy_job(start_filled, start_daemon, workload):
 def test_counts_every_allocator_to_the_byte(daemon_of_each_method, start, workloads):
     job = start(workloads.compiled("every_allocator.c", "-fno-builtin"))
     job.expect("ready")
-    with daemon_of_each_method.start_capture(job.pid, "--sample-interval", 1, "--duration", "10s") as capture:
+    with daemon_of_each_method.start_capture(job.pid, "--sample-interval", 1, "--duration", "1h") as capture:
         job.send()
         own_count = job.stdout.next().split()
-        (record,) = capture.report()["captures"]
+        (record,) = capture.interrupt()["captures"]
     assert record["lost_events"] == "0"
     assert [record["live_bytes"], record["live_blocks"]] == own_count
 

@@ -27,7 +27,21 @@ CHOSEN = {
 @pytest.mark.parametrize("version", ["6.1", "6.12"])
 def test_the_tests_that_depend_on_the_kernel_pass_on(version, tmp_path):
     chosen = " or ".join(f"(test_{file}.py and ({tests}))" for file, tests in CHOSEN.items())
-    command = [sys.executable, "-m", "pytest", "-n0", "-v", "--color=no", "--tb=short", "-m", "not full", "-k", chosen]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-n0",
+        "-v",
+        "--color=no",
+        "--tb=short",
+        "--durations=0",
+        "-m",
+        "not full",
+        "-k",
+        chosen,
+    ]
+    command += ["-p", "harness.early_failures"]
     console = run_in_guest(version, [*command, *(f"tests/e2e/test_{file}.py" for file in CHOSEN)], tmp_path, 3600)
     print(console)
     assert "exit code 0" in console

@@ -44,7 +44,7 @@ PartitionName=all Nodes=node1 Default=YES
 
 
 def eventually(what, check):
-    return wait_for(what, check, SLOW_PATIENCE, interval=5)
+    return wait_for(what, check, SLOW_PATIENCE, interval=10)
 
 
 def shown(server, name, unit="leakd"):
@@ -122,7 +122,7 @@ def it_names_a_line_in_a_confined_job_and_explains_its_kill(server):
 
 
 def its_confinement_hides_no_kind_of_memory(server):
-    alone = "-p PrivateIPC=yes -p TemporaryFileSystem=/dev/shm:mode=1777"
+    alone = "--setenv EMULATED=1 -p PrivateIPC=yes -p TemporaryFileSystem=/dev/shm:mode=1777"
     kinds = {"mappings raw": "MAPPINGS", "shared file": "SHARED_MEMORY", "shared segment": "SHARED_MEMORY"}
     for command, kind in kinds.items():
         server.run(f"systemd-run --unit kind --uid alice --service-type exec {alone} /home/alice/{command}")

@@ -102,7 +102,7 @@ class Daemon:
     def _ready(self) -> bool:
         if not self.process.running():
             raise RuntimeError(f"leakd exited with {self.process.wait()}:\n{self.log()}")
-        return self.leakctl("status").returncode == 0
+        return self.socket.exists() and self.leakctl("status").returncode == 0
 
     def stop(self) -> None:
         self.process.signal(signal.SIGTERM)

@@ -13,6 +13,9 @@ from harness import BUILD, ROOT
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "netfs", "fscache"]
 MODULES += ["9pnet", "9pnet_virtio", "9p", "overlay"]
 
+# With these features, the kernel and libc copy memory by `rep movsb`, which is emulated a byte at a time.
+PROCESSOR = "max,-erms,-fsrm,-la57"
+
 HOST_AS_ROOT = """
 /busybox mkdir /host
 /busybox mount -t 9p -o trans=virtio,version=9p2000.L,cache=loose,msize=512000,ro host /host
@@ -50,14 +53,16 @@ def qemu_command(version: str, modules: list[str], init: str, folder: Path) -> l
     images = list(kernel.glob("boot/vmlinuz-*"))
     if not images:
         raise FileNotFoundError(f"there is no kernel in {kernel}: `tools/test --full` unpacks it")
-    qemu = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "2G", "-no-reboot", "-nic", "none"]
+    qemu = ["qemu-system-x86_64", "-accel", "tcg", "-cpu", PROCESSOR, "-m", "2G", "-no-reboot", "-nic", "none"]
     qemu += ["-kernel", str(images[0]), "-initrd", str(pack_initramfs(kernel, modules, init, folder))]
-    return [*qemu, "-append", "console=ttyS0 quiet panic=1 mitigations=off"]
+    # At fixed addresses, the code that QEMU has translated serves a program's next run too.
+    return [*qemu, "-append", "console=ttyS0 quiet panic=1 mitigations=off init_on_alloc=0 norandmaps"]
 
 
 def run_in_guest(version: str, command: list[object], folder: Path, timeout: float = 1200) -> str:
     """The guest's console. Its last words are "exit code N"."""
-    words = ["env", f"PATH={os.environ['PATH']}", "TMPDIR=/var/tmp", "PYTHONDONTWRITEBYTECODE=1", *map(str, command)]
+    words = ["env", f"PATH={os.environ['PATH']}", "TMPDIR=/var/tmp", "PYTHONDONTWRITEBYTECODE=1", "EMULATED=1"]
+    words += map(str, command)
     script = (
         f"cd {shlex.quote(str(ROOT))}; {shlex.join(words)}; echo exit code $?; echo o >/proc/sysrq-trigger; sleep 9"
     )

@@ -6,7 +6,7 @@
 
 #include "../work.h"
 
-enum { kStepsPerSecond = 50 };
+enum { kStepsPerSecond = 50, kEmulatedStepsPerSecond = 6 };
 
 static inline bool is(const char* word, const char* wanted) { return word && strcmp(word, wanted) == 0; }
 
@@ -14,7 +14,7 @@ static inline bool is(const char* word, const char* wanted) { return word && str
 static inline bool await_step(void) {
   static struct timespec due;
   if (due.tv_sec == 0) clock_gettime(CLOCK_MONOTONIC, &due);
-  due.tv_nsec += 1000000000 / kStepsPerSecond;
+  due.tv_nsec += 1000000000 / (getenv("EMULATED") ? kEmulatedStepsPerSecond : kStepsPerSecond);
   due.tv_sec += due.tv_nsec / 1000000000;
   due.tv_nsec %= 1000000000;
   return clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == 0;
