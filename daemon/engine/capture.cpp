@@ -154,13 +154,16 @@ void Capture::start_study(Program& program) {
 
 // A study takes censuses and samples faults, so a leak that is plainly the heap's goes without one.
 void Capture::add_causes(Program& program, const Recording& recording, CaptureResult& result) {
-  if (study() != nullptr && study()->ended() && !recording.ending) {  // it lost its lease
+  if (study() != nullptr) {
+    const double of_heap = result.explained_bytes_per_second();
+    study()->add_to(result);
+    // One that lost its lease begins again, unless it had found something by then.
+    if (!study()->ended() || recording.ending || result.explained_bytes_per_second() > of_heap) return;
     const Effort spent = study()->effort();
     earlier_ += {.cost = spent.cost, .lost_events = spent.lost_events};
     study_.reset();
     return start_study(program);
   }
-  if (study() != nullptr) return study()->add_to(result);
   const double growth =
       std::max(result.resident_bytes_per_second, (1 - result.cost_share) * order_.watched_bytes_per_second);
   const bool has_looked =

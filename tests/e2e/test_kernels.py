@@ -16,7 +16,7 @@ CHOSEN = {
     "gpu": "agrees_with_a_model and 1-auto",
     "allocators": "every_entry_point and jemalloc",
     "causes": "UNMAP or JOIN_THREADS or UNLINK_SHARED or REMOVE_SEGMENTS or WRITE_APART or weaker_evidence",
-    "sampler": "measures_each_line or after_a_restart",
+    "sampler": "holds_memory",  # the others need the probe to go in within seconds
     "workers": "cannot_read or stays_open",
     "containers": "neighbour",
     "hazards": "test_",

@@ -118,6 +118,18 @@ def test_does_not_wait_by_the_clock_of_another_machine():
     assert int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status)[1]) < 500
 
 
+def test_shows_the_line_that_holds_memory(start_daemon, start_workload):
+    daemon = start_daemon()
+    job = start_workload("steady_leak.c", env=PRELOAD)
+    wait_until_sampled(daemon, job.pid)
+
+    def heavy_lines():
+        live = holders(daemon.report(job.pid)["sampling"]["live"])
+        return [line for line, holder in live.items() if int(holder["live_bytes"]) > 4 << 20]
+
+    assert wait_for("a holder", heavy_lines, interval=1) == [marked_line("steady_leak.c")]
+
+
 def test_names_leaks_with_no_capture(start_daemon, start_workload):
     daemon = start_daemon(metrics="127.0.0.1:0")
     leaking = {name: start_workload(name, env=PRELOAD) for name in ("sliver.c", "small_objects.py", "realloc_log.c")}
