@@ -30,7 +30,9 @@ static cudaError_t start_result = cudaErrorInsufficientDriver;
 static void load_driver() {
   libcuda = dlopen("libcuda.so.1", RTLD_NOW);
   int count = 0;
-  if (!libcuda || (start_result = DRIVER(cuInit, 0)) != cudaSuccess) return;
+  if (!libcuda) return;
+  start_result = DRIVER(cuInit, 0);
+  if (start_result != cudaSuccess) return;
   start_result = DRIVER(cuDeviceGetCount, &count);
   // The real one reads every device's properties.
   CUuuid uuid;

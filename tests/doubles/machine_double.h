@@ -37,6 +37,6 @@ static inline uint64_t gpu_capacity() { return number_setting("CUDA_DOUBLE_CAPAC
 // One UUID in both forms. The text takes the GPU's number.
 #define GPU_UUID_FORMAT "GPU-d00b1e00-1122-3344-8899-aabbccddee%02x"
 static inline void gpu_uuid(int gpu, char bytes[16]) {
-  memcpy(bytes, "\xd0\x0b\x1e\x00\x11\x22\x33\x44\x88\x99\xaa\xbb\xcc\xdd\xee", 15);
+  memcpy(bytes, "\xd0\x0b\x1e\x00\x11\x22\x33\x44\x88\x99\xaa\xbb\xcc\xdd\xee", 16);
   bytes[15] = (char)gpu;
 }

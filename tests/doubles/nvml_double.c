@@ -78,7 +78,7 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device)
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {
   REQUIRE(length >= NVML_DEVICE_UUID_BUFFER_SIZE, INSUFFICIENT_SIZE);
   snprintf(uuid, length, GPU_UUID_FORMAT, device->gpu + (device->instance == 2 ? 0x80 : 0));
-  if (device->instance) memcpy(uuid, "MIG", 3);
+  if (device->instance) memcpy(uuid, "MIG", 3);  // NOLINT(bugprone-not-null-terminated-result): a prefix
   return NVML_SUCCESS;
 }
 
@@ -91,7 +91,7 @@ static unsigned living_processes(nvmlDevice_t device, nvmlProcessInfo_v2_t* foun
   unsigned count = 0;
   DIR* listing = fdopendir(openat(folder, ".", O_DIRECTORY | O_CLOEXEC));
   for (const struct dirent* entry; device->instance < 2 && count < kMostProcesses && (entry = readdir(listing));) {
-    if (atoi(entry->d_name) <= 0) continue;
+    if (strtol(entry->d_name, nullptr, 10) <= 0) continue;
     const int file = openat(folder, entry->d_name, O_RDONLY | O_CLOEXEC);
     struct flock owner = {.l_type = F_RDLCK};
     Holdings holdings;

@@ -18,6 +18,7 @@ static void choose_visible_devices() {
   }
   while (driver.devices < gpu_count()) {
     int gpu = -1, length = 0;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the range is checked next
     if (sscanf(visible, GPU_UUID_FORMAT "%n", (unsigned*)&gpu, &length) != 1) sscanf(visible, "%d%n", &gpu, &length);
     if (gpu < 0 || gpu >= gpu_count()) return;
     driver.gpu_of[driver.devices++] = gpu;

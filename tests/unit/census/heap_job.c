@@ -53,9 +53,9 @@ static void* map_page(void* address, int flags) {
 int main(int argc, char** argv) {
   const char* mode = argc > 1 ? argv[1] : "";
   pthread_t thread;
-  pthread_barrier_init(&round_edge, NULL, kThreads + 1);
-  for (int index = 0; index < kThreads; ++index) pthread_create(&thread, NULL, keep_in_thread, NULL);
-  if (strcmp(mode, "churn") == 0) pthread_create(&thread, NULL, churn, NULL);
+  pthread_barrier_init(&round_edge, nullptr, kThreads + 1);
+  for (int index = 0; index < kThreads; ++index) pthread_create(&thread, nullptr, keep_in_thread, nullptr);
+  if (strcmp(mode, "churn") == 0) pthread_create(&thread, nullptr, churn, nullptr);
   if (strcmp(mode, "blocked-break") == 0) map_page((char*)sbrk(0) + 4096, MAP_FIXED_NOREPLACE);
   char byte = 0;
   do {
@@ -65,7 +65,7 @@ int main(int argc, char** argv) {
     keep(2500, 1000);
     for (int index = 0; index < 5; ++index) {
       keep(1, 1 << 20);
-      *(char*)map_page(NULL, 0) = 1;  // merges with the chunk's mapping
+      *(char*)map_page(nullptr, 0) = 1;  // merges with the chunk's mapping
       kept = memalign(64, 2 << 20);
     }
     if (strcmp(mode, "holes") == 0) leave_holes();

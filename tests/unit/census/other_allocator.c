@@ -8,7 +8,7 @@ static size_t used;
 void* malloc(size_t size) {
   const size_t start = used;
   used += (size + 15) / 16 * 16;
-  return used <= sizeof pool ? pool + start : NULL;
+  return used <= sizeof pool ? pool + start : nullptr;
 }
 
 void* calloc(size_t count, size_t size) { return malloc(count * size); }
@@ -16,5 +16,5 @@ void free(void* block) { (void)block; }
 
 void* realloc(void* block, size_t size) {
   void* moved = malloc(size);
-  return moved != NULL && block != NULL ? memmove(moved, block, size) : moved;
+  return moved != nullptr && block != nullptr ? memmove(moved, block, size) : moved;
 }
