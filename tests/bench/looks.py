@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -108,7 +107,6 @@ def memleak(job: Process, _: bool) -> Look:
     with peers.memleak(job.pid, ["--top", 20, WINDOW_SECONDS, 1]) as tool:
         look.watch(tool, 600)
         text = "\n".join(tool.stdout.rest())
-    print(text, file=sys.stderr)
     for size, stack in re.findall(r"(\d+) bytes in .*\n((?:\t\t.*\n?)*)", text):
         addresses = [int(address, 16) for address in re.findall(r"\t(0x\w+)\t.*\[(?!libc|libstdc|unknown)", stack)]
         look.stacks.append((int(size), [line for address in addresses[:6] for line in lines_at(job.pid, address)]))
